@@ -1,0 +1,60 @@
+"""The `ambi` group. Commands parse, call one library function, and print.
+
+A command imports the library inside its body, so that help and small queries start fast.
+"""
+
+from importlib import import_module
+
+import click
+
+from ambiguity_nlu.errors import AmbiError
+
+COMMANDS = {
+    "demo": "demo",
+    "catalog": "datasets",
+    "build": "datasets",
+    "audit": "datasets",
+    "publish": "datasets",
+    "extract": "features",
+    "sql": "features",
+    "store": "upkeep",
+    "probe": "ambiguity",
+    "detect": "ambiguity",
+    "reproduce": "ambiguity",
+    "generate": "language",
+    "surprisal": "language",
+    "variability": "metrics",
+    "information-value": "metrics",
+    "psychometrics": "metrics",
+}
+"""Each command, in the order of the help page, and the module here that holds it."""
+
+
+class Ambi(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (AmbiError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Ambi, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="ambiguity-nlu")
+def main() -> None:
+    """Study ambiguity and variability in language with LLMs.
+
+    \b
+    Example:
+      ambi build snli && ambi probe snli --model google/flan-t5-base
+    """

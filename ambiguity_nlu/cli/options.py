@@ -1,0 +1,101 @@
+"""Options that several commands share, declared once so that they mean the same everywhere."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ambiguity_nlu.progress import note
+
+Command = Callable[..., Any]
+
+format_option = click.option(
+    "--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print the result."
+)
+sources_option = click.option(
+    "--sources",
+    envvar="AMBI_SOURCES",
+    show_envvar=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder of source files that are already downloaded.",
+)
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a self-contained page (.html), or the figures alone (.png, .pdf).",
+)
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Random seed.")
+template_option = click.option(
+    "--template",
+    multiple=True,
+    help="A template's name, a file that holds one, its text with {fields} in braces, or 'all'. Repeatable.",
+)
+chat_option = click.option("--chat", is_flag=True, help="Wrap each prompt in the model's chat template.")
+layers_option = click.option("--layers", help="Layers such as 4,8-12; 0 is the embedding, -1 the last.  [default: all]")
+pooling_option = click.option(
+    "--pooling",
+    type=click.Choice(["last", "first", "mean", "max", "none"]),
+    help="Which token states to keep.  [default: last; first for encoder-only models]",
+)
+truncate_option = click.option(
+    "--truncate", is_flag=True, help="Keep the end of an input that exceeds the model's window, instead of refusing it."
+)
+
+
+def model_option(required: bool = True, multiple: bool = False) -> Callable[[Command], Command]:
+    text = "Hub name (NAME or NAME@REVISION), local folder, or a stored model_id."
+    return click.option("--model", required=required, multiple=multiple, help=text + " Repeatable." * multiple)
+
+
+def store_option(command: Command) -> Command:
+    """Add --store, and pass the command an open `store`."""
+
+    @click.option(
+        "--store",
+        envvar="AMBI_STORE",
+        show_envvar=True,
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Folder of the feature store.  [default: in your user data folder]",
+    )
+    @functools.wraps(command)
+    def opened(store: Path | None, **options: Any) -> Any:
+        from ambiguity_nlu.featurestore.store import FeatureStore
+
+        return command(store=FeatureStore(store), **options)
+
+    return opened
+
+
+def running_options(command: Command) -> Command:
+    """For a command that can run a model: --store and how to run. Prints the computed and reused counts."""
+
+    @store_option
+    @click.option(
+        "--dtype",
+        type=click.Choice(["float32", "bfloat16", "float16"]),
+        help="Compute dtype.  [default: the stored one; else float32 on a CPU, the checkpoint's on a GPU]",
+    )
+    @click.option("--device", help="Such as cpu or cuda:1.  [default: cuda when present]")
+    @click.option("--device-map", type=click.Choice(["auto"]), help="Spread a large model over all devices.")
+    @click.option("--trust-remote-code", is_flag=True, help="Allow a model's own Python code to run.")
+    @functools.wraps(command)
+    def configured(
+        store: Any,
+        dtype: str | None,
+        device: str | None,
+        device_map: str | None,
+        trust_remote_code: bool,
+        **options: Any,
+    ) -> Any:
+        from ambiguity_nlu.featurestore.runtime import Runtime
+
+        store.runtime = Runtime(dtype, device, device_map, trust_remote_code)
+        result = command(store=store, **options)
+        note(str(store.counts))
+        return result
+
+    return configured

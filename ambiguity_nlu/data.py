@@ -1,0 +1,26 @@
+"""The record that passes from the builders to the store and the probes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from ambiguity_nlu.template import Template
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Kind = Literal["ambiguity", "productions", "psychometric", "prompts"]
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    """The config's name, or the stem of the user's file."""
+    kind: Kind
+    rows: pl.DataFrame
+    """All splits together, with `id` (a string, unique under one template) and `split`; see docs/datasets.md."""
+    templates: dict[str, Template] = field(default_factory=dict)
+    """Every template that the `template` column names."""
+    info: dict[str, Any] = field(default_factory=dict)
+    """JSON values: `task`, `fields`, `task_labels`, `language`, `base_rate`, `audit`, `notes`."""

@@ -1,0 +1,1 @@
+"""Everything that a model computes, stored once: see docs/store.md."""

@@ -1,0 +1,3 @@
+from ambiguity_nlu.featurestore.tables.table import Table
+
+TABLES: list[Table] = []
