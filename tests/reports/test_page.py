@@ -1,0 +1,40 @@
+import polars as pl
+import pytest
+
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.reports import page
+
+HOSTILE = "<script>alert(1)</script> {{ 7*7 }} 100% $x^$"
+
+
+def sections(charts=1):
+    blocks = [HOSTILE, page.Caution(HOSTILE), pl.DataFrame({HOSTILE: [HOSTILE, None], "n": [0.25, float("nan")]})]
+    for _ in range(charts):
+        with page.figure(2, 1.5) as figure:
+            figure.subplots().bar([HOSTILE[-6:]], [1])
+        blocks.append(page.Chart("../bars", figure, HOSTILE))
+    return [page.Section(HOSTILE, blocks)]
+
+
+def test_a_page_is_self_contained_and_users_text_stays_text(tmp_path):
+    (path,) = page.write(tmp_path / "new" / "r.html", HOSTILE, sections(), command=HOSTILE)
+    html = path.read_text()
+    assert "<script" not in html
+    assert html.count("&lt;script&gt;alert(1)&lt;/script&gt; {{ 7*7 }} 100% $x^$") == 11
+    assert html.count("src=") == html.count('src="data:image/png;base64,') == 1
+    assert ">0.250<" in html
+
+
+def test_figures_save_alone(tmp_path):
+    written = page.write(tmp_path / "r.png", "t", sections(2))
+    assert sorted(written) == sorted(tmp_path.iterdir())
+    assert [path.read_bytes()[1:4] for path in written] == [b"PNG", b"PNG"]
+    (pdf,) = page.write(tmp_path / "r.pdf", "t", sections(2))
+    assert b"/Count 2" in pdf.read_bytes()
+
+
+def test_unusable_names_are_refused(tmp_path):
+    with pytest.raises(BadInput, match=r"\.html, \.png or \.pdf"):
+        page.write(tmp_path / "r.txt", "t", [])
+    with pytest.raises(BadInput, match="no figure"):
+        page.write(tmp_path / "r.png", "t", sections(0))
