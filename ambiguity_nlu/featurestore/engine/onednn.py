@@ -1,0 +1,59 @@
+"""Linear layers through oneDNN, on weights packed once. The only user of torch's private `mkldnn` entry points."""
+
+import ctypes
+import mmap
+import sys
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+FUSED = {
+    "none": ("none", ""),
+    "gelu": ("gelu", "none"),
+    "gelu_tanh": ("gelu", "tanh"),
+    "silu": ("swish", ""),
+    "relu": ("relu", ""),
+}
+"""Each activation's operation and algorithm in oneDNN."""
+TYPICAL_ROWS = 1024
+
+
+@cache
+def supports(dtype: torch.dtype) -> bool:
+    """Whether this build and this CPU run the packed layer, and get it right."""
+    if dtype == torch.float16:
+        return False
+    weight = torch.arange(12, dtype=dtype).view(4, 3)
+    try:
+        return torch.equal(PackedLinear(weight, None)(weight), weight @ weight.T)
+    except (AttributeError, RuntimeError):
+        return False
+
+
+class PackedLinear(nn.Module):
+    """`activation(x @ weight.T + bias)` in one pass. The weight keeps its shape and dtype, in an opaque layout."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> None:
+        super().__init__()
+        self.out_features, self.in_features = weight.shape
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), TYPICAL_ROWS)
+        self.bias = None if bias is None else bias.detach().clone()
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        operation, algorithm = FUSED[self.activation]
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, operation, [], algorithm)
+        return result
+
+
+def release(weight: Tensor) -> None:
+    """Give back the pages of a weight that nothing will read again.
+
+    Checkpoints are memory-mapped whole, so a packed weight's original would otherwise stay resident beside it.
+    """
+    if sys.platform == "linux" and weight.is_contiguous():
+        start = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
+        length = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        if length > 0:
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
