@@ -1,0 +1,1 @@
+"""Source files and users' files become datasets: labelling, splitting, auditing, writing and publishing."""

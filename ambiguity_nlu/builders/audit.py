@@ -1,0 +1,129 @@
+"""Leaks between splits and datasets, label balance, and shortcuts. Nothing here knows any one dataset."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from ambiguity_nlu.builders.shortcuts import shortcuts
+from ambiguity_nlu.builders.splits import SPLITS, text_keys
+from ambiguity_nlu.data import Data
+
+SHORTCUT_LIMIT = 0.6
+"""A shortcut is flagged when its whole 95% interval lies above this accuracy."""
+IMBALANCE_LIMIT = 0.1
+"""A source or template is flagged when its ambiguous share is this far, and four standard errors, from the rest's."""
+
+
+class Check(NamedTuple):
+    check: str
+    subject: str
+    rows: int
+    """How many rows the value is measured on."""
+    value: float
+    """A share of those rows: the repeated, the leaked, the ambiguous, or the rightly guessed."""
+    margin: float | None = None
+    finding: str | None = None
+    """What is wrong, in words; None where nothing is."""
+
+
+def audited(data: Data) -> Data:
+    """The data with its audit in `info`."""
+    checks = own_checks(data)
+    findings = [check.finding for check in checks if check.finding]
+    audit = {
+        "passed": not findings,
+        "findings": findings,
+        "shortcuts": {check.subject: check.value for check in checks if check.check == "shortcut"},
+        "checks": [list(check) for check in checks],
+    }
+    return replace(data, info=data.info | {"audit": audit})
+
+
+def audit(datasets: Sequence[Data], others: Sequence[Data] = ()) -> pl.DataFrame:
+    """A row per check of each dataset, with its test rows that the training rows of any other give away."""
+    names = [data.name for data in datasets]
+    rows: list[tuple[Any, ...]] = []
+    leaks = overlaps([*datasets, *(data for data in others if data.name not in names)])
+    for data in datasets:
+        rows += [(data.name, *check) for check in (*own_checks(data), *leaks.get(data.name, ()))]
+    types = (pl.String, pl.String, pl.String, pl.Int64, pl.Float64, pl.Float64, pl.String)
+    return pl.DataFrame(rows, schema=dict(zip(("config", *Check._fields), types, strict=True)), orient="row")
+
+
+def own_checks(data: Data) -> list[Check]:
+    keys = _keys(data)
+    repeats = keys.height - data.rows.unique("id").select(_fields(data)).n_unique()
+    checks = [Check("duplicates", "within the dataset", keys.height, round(repeats / keys.height, 4))]
+    for position, split in enumerate(SPLITS[1:], 1):
+        earlier = keys.filter(pl.col("split").is_in(SPLITS[:position]))
+        if not earlier.is_empty():
+            checks += _leaks(keys, split, earlier, " or ".join(SPLITS[:position]))
+    if data.kind != "ambiguity":
+        return checks
+    labelled = data.rows.drop_nulls("label")
+    checks += _balance(labelled, "source") + _balance(labelled, "template")
+    tested = labelled.filter(pl.col("split") == "test").height
+    for name, accuracy, margin, whole_input in shortcuts(labelled, data.info["fields"]):
+        flagged = accuracy - margin > SHORTCUT_LIMIT and not whole_input
+        finding = f"The shortcut `{name}` gets {accuracy:.1%} of the test rows right, where chance is 50%."
+        checks.append(Check("shortcut", name, tested, accuracy, margin, finding if flagged else None))
+    return checks
+
+
+def overlaps(datasets: Sequence[Data]) -> dict[str, list[Check]]:
+    """For each dataset, its test rows that are in another's training split. Pairs that share nothing are left out."""
+    keys = {data.name: _keys(data) for data in datasets}
+    found: dict[str, list[Check]] = {}
+    for name, other in permutations(keys, 2):
+        checks = _leaks(
+            keys[name], "test", keys[other].filter(pl.col("split") == "train"), f"the train split of {other}"
+        )
+        found.setdefault(name, []).extend(check._replace(check="overlap") for check in checks if check.finding)
+    return found
+
+
+def _fields(data: Data) -> list[str]:
+    named = {"productions": ["context"], "psychometric": ["context", "utterance"], "prompts": ["prompt"]}
+    return list(named.get(data.kind) or data.info["fields"])
+
+
+def _keys(data: Data) -> pl.DataFrame:
+    rows, fields = data.rows.unique("id"), _fields(data)
+    group = rows["group"] if data.kind == "ambiguity" else text_keys(rows, fields[:1])
+    return rows.select("split", item=text_keys(rows, fields), group=group)
+
+
+def _leaks(keys: pl.DataFrame, split: str, seen: pl.DataFrame, where: str) -> list[Check]:
+    rows = keys.filter(pl.col("split") == split)
+    checks = []
+    for key, words in (("item", "are also in"), ("group", "share their group with")) if rows.height else ():
+        count = rows.join(seen, on=key, how="semi").height
+        finding = f"{count:,} of {rows.height:,} {split} rows {words} {where}." if count else None
+        checks.append(
+            Check("leak", f"{split} {key}s in {where}", rows.height, round(count / rows.height, 4), None, finding)
+        )
+    return checks
+
+
+def _balance(rows: pl.DataFrame, column: str) -> list[Check]:
+    checks = []
+    for split in SPLITS:
+        part = rows.filter(pl.col("split") == split)
+        total = float(part["label"].sum())
+        for value, size, count in part.group_by(column).agg(pl.len(), pl.col("label").sum()).sort(column).iter_rows():
+            finding = None
+            if rest := part.height - size:
+                rate, others = total / part.height, (total - count) / rest
+                error = (rate * (1 - rate) * (1 / size + 1 / rest)) ** 0.5
+                if abs(count / size - others) > max(IMBALANCE_LIMIT, 4 * error):
+                    finding = (
+                        f"In {split}, {count:,} of {size:,} rows with the {column} {value} are ambiguous, "
+                        f"against {others:.0%} of the rest."
+                    )
+            checks.append(
+                Check(f"ambiguous by {column}", f"{split}: {value}", size, round(count / size, 4), None, finding)
+            )
+    return checks

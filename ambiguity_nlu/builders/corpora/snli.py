@@ -1,0 +1,44 @@
+"""SNLI's development and test sets, the only ones in which every pair has five votes."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from ambiguity_nlu.builders.ambiguity import assemble
+from ambiguity_nlu.builders.corpora import chaosnli
+from ambiguity_nlu.builders.labels import from_votes, pooled
+from ambiguity_nlu.builders.rules import Rules
+from ambiguity_nlu.builders.sources import Row, Sources
+from ambiguity_nlu.catalog.templates import NLI_LABELS
+from ambiguity_nlu.data import Data
+
+
+def snli(name: str, sources: Sources, rules: Rules) -> Data:
+    return assemble(name, from_votes(pairs(sources), NLI_LABELS, rules), "nli", rules)
+
+
+def unfiltered(name: str, sources: Sources, rules: Rules) -> Data:
+    items = from_votes(pairs(sources), NLI_LABELS, rules)
+    data = assemble(name, items, "nli", replace(rules, balance=False), keep_undecided=True)
+    return replace(data, rows=data.rows.drop_nulls("gold"))
+
+
+def pairs(sources: Sources) -> pl.DataFrame:
+    files = [sources.json_lines(f"snli/snli_1.0_{split}.jsonl.gz", pair) for split in ("dev", "test")]
+    items = pooled(pl.concat(files), ["premise", "hypothesis"]).with_columns(source=pl.lit("snli"))
+    return chaosnli.overriding(items, chaosnli.pairs(sources, "snli"))
+
+
+def pair(record: dict[str, Any]) -> Row:
+    """A record of SNLI or MultiNLI."""
+    labels = record["annotator_labels"]
+    if unknown := set(labels) - {*NLI_LABELS, ""}:
+        raise ValueError(f"unknown label {min(unknown)!r}")
+    return {
+        "id": record["pairID"],
+        "premise": record["sentence1"].strip(),
+        "hypothesis": record["sentence2"].strip(),
+        "votes": [labels.count(label) for label in NLI_LABELS],
+        "gold": record["gold_label"] if record["gold_label"] in NLI_LABELS else None,
+    }

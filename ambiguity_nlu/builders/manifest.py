@@ -1,0 +1,44 @@
+"""The index of a built folder. It imports nothing heavy, because `ambi sql` and `ambi catalog` read it."""
+
+import json
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ambiguity_nlu.data import Kind
+from ambiguity_nlu.errors import BadInput
+
+MANIFEST = "ambi-manifest.json"
+FORMAT = 1
+
+
+class Built(TypedDict):
+    kind: Kind
+    files: dict[str, str]
+    """Each split's Parquet file, relative to the folder."""
+    rows: dict[str, int]
+    templates: dict[str, str]
+    info: dict[str, Any]
+
+
+def read_manifest(folder: str | Path) -> dict[str, Built]:
+    """The configs in a folder; none where `ambi build` did not make it."""
+    path = Path(folder, MANIFEST)
+    if not path.is_file():
+        return {}
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, configs = manifest["format"], dict(manifest["configs"])
+        files = [Path(name, "README.md") for name in configs]
+        files += [Path(file) for built in configs.values() for file in built["files"].values()]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise BadInput(f"{path} is damaged. Delete the folder {folder} and run `ambi build` again.") from None
+    if version > FORMAT:
+        raise BadInput(f"{folder} was built by a newer ambiguity-nlu. Upgrade, or build into another folder.")
+    # These files are deleted on a rebuild and uploaded on publishing, and the folder may be someone else's.
+    if any(file.is_absolute() or ".." in file.parts for file in files):
+        raise BadInput(f"{path} names files outside its folder. Delete the folder and run `ambi build` again.")
+    return configs
+
+
+def manifest_text(configs: dict[str, Built]) -> str:
+    return json.dumps({"format": FORMAT, "configs": configs}, ensure_ascii=False, indent=1) + "\n"

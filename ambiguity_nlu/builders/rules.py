@@ -1,0 +1,35 @@
+"""The options of a build."""
+
+from dataclasses import dataclass
+
+from ambiguity_nlu.errors import BadInput
+
+MANY_VOTES = 20
+"""From this many votes on, an item is judged by its top label's share."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    clear_above: float = 0.8
+    """With many votes, an item is clear when its top label has more than this share."""
+    ambiguous_below: float = 0.6
+    """With five votes or more, an item is ambiguous when its top label has less than this share."""
+    dissent: int | None = None
+    """With few votes, an item is ambiguous when a second label has this many. None: two in five, rounded."""
+    min_votes: int | None = None
+    """A clear item needs this many votes. None: as many as most items have, from two up to five."""
+    balance: bool = True
+    """Keep as many clear as ambiguous rows in each split."""
+    seed: int = 0
+    """Picks the rows that balancing keeps, their order and their templates."""
+    split_seed: int = 0
+    """Picks each group's split. Apart from `seed`, so that configs built with different seeds share their splits."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.ambiguous_below <= self.clear_above < 1:
+            raise BadInput(
+                f"The thresholds are shares with 0 < ambiguous-below <= clear-above < 1, such as 0.6 and 0.8; "
+                f"got {self.ambiguous_below} and {self.clear_above}."
+            )
+        if any(votes is not None and votes < 1 for votes in (self.dissent, self.min_votes)):
+            raise BadInput("dissent and min-votes count votes, so they are at least 1.")

@@ -1,0 +1,55 @@
+"""Groups, splits and balancing. Every choice is a hash of the text, so it holds across configs, runs and machines."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from ambiguity_nlu.template import text_hash
+
+SPLITS = ("train", "validation", "test")
+TRAIN_SHARE, VALIDATION_SHARE = 0.72, 0.08
+
+
+def text_keys(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
+    """A short hash of the fields that ignores case, spacing and punctuation, in which copies of a corpus differ."""
+    parts = []
+    for field in fields:
+        text = pl.col(field).cast(pl.String).fill_null("")
+        letters = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\W+", "")
+        parts.append(pl.when(letters != "").then(letters).otherwise(text))
+    return short_hashes(rows.select(pl.concat_str(parts, separator="\n")).to_series())
+
+
+def short_hashes(texts: Iterable[str]) -> pl.Series:
+    return pl.Series([text_hash(text)[:16] for text in texts], dtype=pl.String)
+
+
+def draws(keys: Iterable[str], purpose: str, seed: int) -> pl.Series:
+    """A number in [0, 1) for each key, independent between purposes and seeds."""
+    digests = (hashlib.sha256(f"{purpose}\n{seed}\n{key}".encode()).digest() for key in keys)
+    return pl.Series([int.from_bytes(digest[:6]) / 2**48 for digest in digests], dtype=pl.Float64)
+
+
+def with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Split by `group`. Splits that the rows bring are kept, and a missing validation split is cut from train."""
+    draw = pl.lit(draws(rows["group"], "split", seed))
+    train, validation, test = map(pl.lit, SPLITS)
+    if "split" not in rows.columns:
+        split = pl.when(draw < TRAIN_SHARE).then(train).when(draw < TRAIN_SHARE + VALIDATION_SHARE).then(validation)
+        return rows.with_columns(split=split.otherwise(test))
+    if "validation" in rows["split"]:
+        return rows
+    held_out = (pl.col("split") == train) & (draw < VALIDATION_SHARE / (TRAIN_SHARE + VALIDATION_SHARE))
+    return rows.with_columns(split=pl.when(held_out).then(validation).otherwise("split"))
+
+
+def balanced(rows: pl.DataFrame) -> pl.DataFrame:
+    """In each split, the first rows of the larger class, as many as the smaller has. A lone class stays whole."""
+    smaller = pl.len().over("split", "label").alias("smaller")
+    rows = rows.with_columns(smaller).with_columns(pl.col("smaller").min().over("split"))
+    return rows.filter(pl.int_range(pl.len()).over("split", "label") < pl.col("smaller")).drop("smaller")
+
+
+def in_split_order(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.sort(pl.col("split").cast(pl.Enum(SPLITS)), maintain_order=True)

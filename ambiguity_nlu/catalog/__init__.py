@@ -1,0 +1,1 @@
+"""What exists: corpora and their files, configs, templates and cards. Nothing here reads a corpus."""

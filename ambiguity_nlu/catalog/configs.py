@@ -1,0 +1,141 @@
+"""The configs that can be built."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from ambiguity_nlu.catalog.corpora import CORPORA
+from ambiguity_nlu.data import Kind
+from ambiguity_nlu.errors import BadInput
+
+DEFAULT_CONFIG = "snli"
+DEFAULT_FOLDER = "ambiguity-nlu"
+
+
+@dataclass(frozen=True)
+class Config:
+    kind: Kind
+    task: str
+    builder: str
+    """`module.function` in builders/corpora."""
+    corpora: tuple[str, ...]
+    rows: int | None
+    """Under the default options; None where the source is too large to have been counted."""
+    description: str
+    notes: tuple[str, ...] = ()
+    """What a reader must know, shown on the card and beside results."""
+
+    @property
+    def large(self) -> bool:
+        return any(CORPORA[name].large for name in self.corpora)
+
+    @property
+    def licensed(self) -> bool:
+        return all(CORPORA[name].licence_id for name in self.corpora)
+
+    @property
+    def licence(self) -> str:
+        return "; ".join(dict.fromkeys(CORPORA[name].licence for name in self.corpora))
+
+
+_CONFOUNDED = (
+    "These are the released splits, unchanged, for comparison with the paper. They are confounded: clear pairs come "
+    "from one corpus and ambiguous pairs from both SNLI and MNLI, so a probe can score by telling the corpora apart. "
+    "Use `snli` or `mnli-lite` for new results."
+)
+_RELEASE = ("park-kim", "snli", "mnli-gold", "chaosnli")
+
+# fmt: off
+CONFIGS = {
+    "sample": Config(
+        "ambiguity", "nli", "sample.sample", ("sample",), None,
+        "Model-labelled NLI pairs that ship with the package, each with its set of plausible labels.",
+        ("`sample` is model-labelled: a language model wrote and labelled it. It is for trying the tools out.",),
+    ),
+    "snli": Config(
+        "ambiguity", "nli", "snli.snli", ("snli", "chaosnli"), None,
+        "SNLI development and test pairs, labelled by their five votes, or by ChaosNLI's hundred where it has them.",
+    ),
+    "snli-unfiltered": Config(
+        "ambiguity", "nli", "snli.unfiltered", ("snli", "chaosnli"), None,
+        "Every pair behind `snli` that has a gold label, unbalanced; `label` is null where the votes decide nothing.",
+    ),
+    "mnli": Config(
+        "ambiguity", "nli", "mnli.mnli", ("mnli", "chaosnli"), None,
+        "MultiNLI development pairs, labelled by their five votes, or by ChaosNLI's hundred where it has them.",
+    ),
+    "mnli-lite": Config(
+        "ambiguity", "nli", "park_kim.mnli_lite", _RELEASE, None,
+        "The MultiNLI pairs of Park and Kim's release, with its labels, split afresh. Needs no large download.",
+    ),
+    "goemotions": Config(
+        "ambiguity", "sentiment", "goemotions.goemotions", ("goemotions",), None,
+        "Reddit comments, ambiguous where their emotion labels span several sentiments.",
+    ),
+    "chaosnli-snli": Config(
+        "ambiguity", "nli", "chaosnli.snli", ("chaosnli", "snli"), None, "SNLI pairs with a hundred votes each.",
+    ),
+    "chaosnli-mnli": Config(
+        "ambiguity", "nli", "chaosnli.mnli", ("chaosnli", "mnli-gold"), None,
+        "MultiNLI pairs with a hundred votes each.",
+    ),
+    "chaosnli-alphanli": Config(
+        "ambiguity", "abduction", "chaosnli.alphanli", ("chaosnli",), None,
+        "Abductive NLI stories with a hundred votes each on which of two hypotheses explains them.",
+    ),
+    "ambient": Config(
+        "ambiguity", "nli", "ambient.ambient", ("ambient",), None,
+        "NLI pairs with a label for each reading of an ambiguous sentence.",
+    ),
+    "paper-snli": Config(
+        "ambiguity", "nli", "park_kim.snli", _RELEASE, 5372, "Park and Kim's SNLI set, as released.", (_CONFOUNDED,),
+    ),
+    "paper-mnli": Config(
+        "ambiguity", "nli", "park_kim.mnli", _RELEASE, 6004, "Park and Kim's MNLI set, as released.", (_CONFOUNDED,),
+    ),
+    "paper-goemotions": Config(
+        "ambiguity", "sentiment", "park_kim.goemotions", ("park-kim", "goemotions"), 4674,
+        "Park and Kim's GoEmotions set, as released.",
+    ),
+    "wmt14-en-de": Config(
+        "productions", "translation", "wmt14.wmt14", ("wmt14",), 500,
+        "English news sentences with ten German translations each.",
+    ),
+    "asset": Config(
+        "productions", "simplification", "asset.asset", ("asset",), 2359, "Sentences with ten simplifications each.",
+    ),
+    "dailydialog-pp": Config(
+        "productions", "dialogue", "dailydialog_pp.dailydialog_pp", ("dailydialog-pp",), 2170,
+        "Dialogue contexts with five responses each.",
+    ),
+    "writingprompts": Config(
+        "productions", "story", "writingprompts.writingprompts", ("writingprompts",), None,
+        "Story prompts with at least five stories each.",
+    ),
+    "switchboard": Config(
+        "psychometric", "dialogue", "dialogue_ratings.switchboard", ("switchboard",), 100,
+        "Acceptability ratings of ten responses to each of ten spoken dialogue contexts.",
+    ),
+    "dailydialog": Config(
+        "psychometric", "dialogue", "dialogue_ratings.dailydialog", ("dailydialog",), 100,
+        "Acceptability ratings of ten responses to each of ten written dialogue contexts.",
+    ),
+    "clasp": Config(
+        "psychometric", "text", "clasp.clasp", ("clasp",), 500,
+        "Acceptability ratings, given in context, of Wikipedia sentences and their round-trip translations.",
+    ),
+    "provo": Config(
+        "psychometric", "text", "reading_times.provo", ("provo",), 136, "Eye-tracked reading times, by sentence.",
+    ),
+    "brown": Config(
+        "psychometric", "text", "reading_times.brown", ("brown",), 450, "Self-paced reading times, by sentence.",
+    ),
+}
+# fmt: on
+
+
+def config(name: str) -> Config:
+    if name not in CONFIGS:
+        close = get_close_matches(name, CONFIGS, n=1)
+        hint = f"Did you mean {close[0]!r}? " if close else ""
+        raise BadInput(f"There is no config or file named {name!r}. {hint}`ambi catalog list` shows the configs.")
+    return CONFIGS[name]

@@ -1,0 +1,129 @@
+"""CSV and TSV as people save them: any usual separator, a title above the header, empty rows and columns."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import NamedTuple, TextIO
+
+import polars as pl
+
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.readers.names import LINE, fold, quoted
+
+SEPARATORS = ",\t;|"
+SAMPLE_ROWS = 100
+CHUNK_ROWS = 20_000
+MAX_CELL = 2**24
+
+
+class Layout(NamedTuple):
+    """One way to read the top of a file. The greater is the likelier."""
+
+    known_names: int
+    evenness: float
+    """The share of rows as wide as the header, or 0 for a single column."""
+    usual: bool
+    width: int
+    separator: str
+    header_line: int
+    names: list[str]
+
+
+def read_delimited(file: TextIO, expected: Collection[str], usual: str) -> pl.DataFrame:
+    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
+    known = {fold(name) for name in expected}
+    layouts = [found for separator in SEPARATORS if (found := _layout(file, separator, known, usual))]
+    if not layouts:
+        return pl.DataFrame()
+    layout = max(layouts)
+    try:
+        return _body(file, layout, quoting=True)
+    except BadInput as error:
+        if layout.separator != "\t":
+            raise
+        # TSV has two dialects: quoted as CSV is, and plain, where a quotation mark is only text.
+        try:
+            return _body(file, layout, quoting=False)
+        except BadInput:
+            raise error from None
+
+
+def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout | None:
+    file.seek(0)
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+    try:
+        rows = list(islice(((reader.line_num, row) for row in reader if _filled(row)), SAMPLE_ROWS))
+    except csv.Error as error:
+        raise BadInput(f"line {reader.line_num}: {error}. Look for a quotation mark that is never closed.") from None
+    if not rows:
+        return None
+    # A title has fewer cells than the header under it.
+    candidates: list[tuple[int, list[str]]] = []
+    for line, row in rows:
+        if not candidates or _filled(row) > _filled(candidates[-1][1]):
+            candidates.append((line, row))
+    width = Counter(_filled(row) for _, row in reversed(rows)).most_common(1)[0][0]
+
+    def merit(row: list[str]) -> tuple[int, bool]:
+        unnamed_index = not row[0].strip() and _filled(row) == width - 1
+        return sum(fold(cell) in known for cell in row), _filled(row) >= width or unnamed_index
+
+    line, names = max(candidates, key=lambda candidate: merit(candidate[1]))
+    below = [row for number, row in rows if number >= line]
+    evenness = sum(len(row) == len(names) for row in below) / len(rows) if len(names) > 1 else 0
+    if separator != usual and evenness < 0.5 and not merit(names)[0]:
+        evenness = -1
+    return Layout(merit(names)[0], evenness, separator == usual, len(names), separator, line, names)
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _body(file: TextIO, layout: Layout, quoting: bool) -> pl.DataFrame:
+    names = [name.strip() or f"column_{number}" for number, name in enumerate(layout.names, 1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadInput(f"line {layout.header_line}: the header repeats {quoted(repeated)}. Name each column once.")
+    rows = _rows(file, layout, quoting)
+    schema = dict.fromkeys([*names, LINE], pl.String)
+    chunks = [pl.DataFrame(schema=schema)]
+    while chunk := list(islice(rows, CHUNK_ROWS)):
+        chunks.append(pl.DataFrame(list(zip(*chunk, strict=True)), schema=schema, orient="col"))
+    frame = pl.concat(chunks).with_columns(
+        pl.when(pl.nth(position).str.contains(r"\S")).then(pl.nth(position)) for position in range(len(names))
+    )
+    unnamed = [name for name, written in zip(names, layout.names, strict=True) if not written.strip()]
+    return frame.drop(name for name in unnamed if frame[name].null_count() == frame.height)
+
+
+def _rows(file: TextIO, layout: Layout, quoting: bool) -> Iterator[list[str]]:
+    file.seek(0)
+    top = list(islice(file, layout.header_line))
+    reader = csv.reader(
+        file,
+        delimiter=layout.separator,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        # Spaces that start a cell are the user's text, unless the header has them too.
+        skipinitialspace=f"{layout.separator} " in top[-1],
+        strict=True,
+    )
+    line = layout.header_line + 1
+    try:
+        for row in reader:
+            start, line = line, layout.header_line + reader.line_num + 1
+            if row == layout.names or not any(map(str.strip, row)):
+                continue
+            if line > start + 1 and layout.separator == "\t" and any("\t" in cell and "\n" in cell for cell in row):
+                raise BadInput(f"line {start}: a quotation mark opens a cell that swallows the next row. Close it.")
+            if len(row) != layout.width:
+                if _filled(row[layout.width :]) or not quoting:
+                    raise BadInput(
+                        f"line {start} has {len(row)} cells, and the header ({quoted(layout.names)}) has {layout.width}. "
+                        f"Put double quotes around text that holds {layout.separator!r}."
+                    )
+                row = (row + [""] * layout.width)[: layout.width]
+            row.append(f"line {start}")
+            yield row
+    except csv.Error as error:
+        raise BadInput(f"line {line}: {error}. Close the quoted cell, and double each quotation mark in it.") from None

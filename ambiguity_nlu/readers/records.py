@@ -1,0 +1,97 @@
+"""JSON and JSON Lines, told apart by their content."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TextIO
+
+import polars as pl
+
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.readers.names import LINE, quoted
+
+CHUNK_ROWS = 20_000
+
+
+def read_json(file: TextIO) -> pl.DataFrame:
+    records = _records(file)
+    chunks = []
+    while chunk := list(islice(records, CHUNK_ROWS)):
+        rows = [_row(place, record) for place, record in chunk]
+        names = dict.fromkeys(name for row in rows for name in row)
+        chunks.append(pl.DataFrame([_series(name, [row.get(name) for row in rows]) for name in names]))
+    return pl.concat(chunks, how="diagonal_relaxed") if chunks else pl.DataFrame()
+
+
+def json_lines(lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    """Each record with its place."""
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            yield f"line {number}", _parse(line.rstrip(), number)
+
+
+def _parse(text: str, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        where = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise BadInput(f"{where} is not valid JSON ({error.msg}). Mend or remove it.") from None
+    except (RecursionError, ValueError) as error:
+        raise BadInput(f"the JSON from line {first_line} cannot be read ({error}). Mend or remove it.") from None
+
+
+def _records(file: TextIO) -> Iterator[tuple[str, Any]]:
+    top = list(islice(filter(str.strip, file), 2))
+    file.seek(0)
+    if not top or (len(top) == 2 and top[0].rstrip().endswith(("}", '"')) and top[1].lstrip()[0] in '{"'):
+        return json_lines(file)
+    rows = _unwrapped(_parse(file.read(), 1))
+    return ((f"record {number}", row) for number, row in enumerate(rows, 1) if row not in (None, {}))
+
+
+def _unwrapped(document: Any) -> list[Any]:
+    """The records of a whole-file document: a list, a list under a key, lists by split, columns, or records by id."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        return [document]
+    tables = {key: rows for key, rows in document.items() if isinstance(rows, list) and rows and type(rows[0]) is dict}
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    if tables:
+        if "train" not in tables and "test" not in tables:
+            raise BadInput(f"it holds several tables ({quoted(tables)}). Save the one you mean as a JSON list.")
+        return [{"split": split} | _row(split, row) for split, rows in tables.items() for row in rows]
+    values = list(document.values())
+    if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if values and all(isinstance(value, dict) for value in values):
+        # A data frame's default JSON is {column: {row number: value}}.
+        if all(value.keys() == values[0].keys() for value in values) and all(map(str.isdigit, values[0])):
+            return [{name: cells[row] for name, cells in document.items()} for row in values[0]]
+        return [{"id": key} | value for key, value in document.items()]
+    return [document]
+
+
+def _row(place: str, record: Any) -> dict[str, Any]:
+    if isinstance(record, str):
+        record = {"prompt": record}
+    if not isinstance(record, dict):
+        raise BadInput(f"{place} is {quoted([record])}. Each record must be an object or a string.")
+    nested = [(name, value) for name, value in record.items() if type(value) is dict]
+    record.update({f"{name}.{key}": item for name, value in nested for key, item in value.items() if type(item) is str})
+    record[LINE] = place
+    return record
+
+
+def _series(name: str, values: list[Any]) -> pl.Series:
+    """A column of one plain type keeps it. Anything else becomes text, which `numbers` and `lists` can parse."""
+    types = set(map(type, values)) - {type(None)}
+    items = {type(item) for value in values if value for item in value} if types == {list} else types
+    if items in ({str}, {bool}, {int}, {float}):
+        try:
+            return pl.Series(name, values)
+        except (TypeError, OverflowError, pl.exceptions.PolarsError):
+            pass  # Integers wider than any column type are kept as their digits.
+    texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
+    return pl.Series(name, texts, pl.String)
