@@ -24,3 +24,5 @@ class Data:
     """Every template that the `template` column names."""
     info: dict[str, Any] = field(default_factory=dict)
     """JSON values: `task`, `fields`, `task_labels`, `language`, `base_rate`, `audit`, `notes`."""
+    base: Data | None = None
+    """The data as it was built, when `rows` are its rows rendered under other templates."""

@@ -26,6 +26,8 @@ class Loaded:
     tokenizer: Any
     head: bool = False
     """Whether `module` has its language-modelling head."""
+    reader: Any = None
+    """Kept here by `states.reader_of`."""
 
     @property
     def device(self) -> torch.device:
@@ -125,8 +127,10 @@ def load(
     except Exception as error:  # Each file format and architecture fails with a class of its own.
         advice = " Pass --trust-remote-code if you trust it." if "trust_remote_code" in str(error) else ""
         raise ModelError(f"The model in {folder} cannot be loaded: {_first_line(error)}{advice}") from error
-    # transformers would fill these with random numbers. No hidden state passes through a pooler.
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+    # transformers would fill these with random numbers. No hidden state passes through a pooler, and fixed
+    # sinusoidal positions are made anew.
+    fixed = [name for name, part in module.named_modules() if "Sinusoidal" in type(part).__name__]
+    if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in ("pooler", *fixed))):
         raise ModelError(f"The checkpoint in {folder} lacks {len(missing)} of its weights, such as {missing[0]}.")
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise ModelError(f"{folder} has no tokenizer files. Save them there with tokenizer.save_pretrained().")

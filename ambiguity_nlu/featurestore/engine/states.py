@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -58,7 +58,7 @@ class Reader:
             order = sorted(range(len(prompts)), key=lambda number: -len(prompts[number]))
             lengths = [len(prompts[number]) for number in order]
             shortest = 0.8 if config.model_type in architectures.PADDED else 1.0
-            take, run = partial(_similar_lengths, lengths, shortest), self._padded
+            take, run = partial(similar_lengths, lengths, shortest), self._padded
 
         @torch.inference_mode()
         def run_on(numbers: Sequence[int]) -> list[Tensor]:
@@ -102,7 +102,15 @@ class Reader:
         }
 
 
-def _similar_lengths(lengths: Sequence[int], shortest: float, start: int, budget: int) -> int:
+def reader_of(loaded: Loaded) -> Reader:
+    """One reader for each loaded model: making it takes a forward pass, and it learns what fits in memory."""
+    if loaded.reader is None:
+        loaded.reader = Reader(replace(loaded))  # A copy, as a cycle would keep the weights in memory after their use.
+    reader: Reader = loaded.reader
+    return reader
+
+
+def similar_lengths(lengths: Sequence[int], shortest: float, start: int, budget: int) -> int:
     """How many of the falling `lengths` fit `budget` tokens, none under `shortest` times the first."""
     room = lengths[start : start + max(1, budget // lengths[start])]
     return sum(length >= shortest * lengths[start] for length in room)

@@ -1,0 +1,109 @@
+"""The key files, indexed by DuckDB in this process's memory: where each vector is, and commits of new ones."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from ambiguity_nlu.errors import StoreError
+from ambiguity_nlu.featurestore.log import Commit, Log
+from ambiguity_nlu.featurestore.segments import Array, file_name
+
+COLUMNS = "input_high, input_low, template_id, segment, row, tokens, layers"
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where vectors are. Each array is [prompts, layers]."""
+
+    segment: Array
+    """0 where the vector has not been computed."""
+    row: Array
+    tokens: Array
+    keyed: Array
+    """Whether it is recorded under the prompt's own template, and not just under another that gave the same input."""
+
+    @classmethod
+    def empty(cls, prompts: int, layers: int) -> "Places":
+        return cls(*(np.zeros((prompts, layers), kind) for kind in (np.int64, np.int32, np.int32, bool)))
+
+
+class Index:
+    def __init__(self, log: Log, connection: duckdb.DuckDBPyConnection) -> None:
+        self.log = log
+        self._connection = connection
+        self._loaded: list[Commit] = []
+        self._turn = threading.RLock()
+        connection.execute(f"CREATE TEMP TABLE known AS SELECT 0::BIGINT AS file, {COLUMNS} FROM {log.query([])}")
+
+    def locate(self, numbers: Mapping[str, Array], layers: Sequence[int]) -> Places:
+        """`numbers` has each prompt's `input_high`, `input_low` and `template_id`."""
+        count = len(numbers["template_id"])
+        with self._turn:
+            self._refresh()
+            self._connection.register("wanted", pa.table({"position": np.arange(count), **numbers}))
+            found = self._connection.sql(
+                """SELECT position, segment, row, tokens, known.template_id = wanted.template_id AS own, layers
+                   FROM known JOIN wanted USING (input_high, input_low)"""
+            ).to_arrow_table()
+        places, held = Places.empty(count, len(layers)), found["layers"].combine_chunks()
+        stored_layers = held.flatten().to_numpy()
+        columns = np.full(max(*layers, stored_layers.max(initial=0)) + 1, -1)
+        columns[list(layers)] = range(len(layers))
+        asked = columns[stored_layers] >= 0
+        source = np.repeat(np.arange(len(held)), np.diff(held.offsets.to_numpy()))[asked]
+        cells = found["position"].to_numpy()[source] * len(layers) + columns[stored_layers[asked]]
+        for name in ("segment", "row", "tokens"):
+            getattr(places, name).flat[cells] = found[name].to_numpy()[source]
+        places.keyed.flat[cells[found["own"].to_numpy()[source]]] = True
+        return places
+
+    def commit(self, keys: pa.Table, layers: Sequence[int], offered: Places) -> int:
+        """Record the keys that are not there yet, and return how many rows that took.
+
+        A vector that is already stored for the same input wins over the one offered, so no value ever changes.
+        """
+        numbers = {name: keys[name].to_numpy() for name in ("input_high", "input_low", "template_id")}
+        with self.log.folder.lock(), self._turn:
+            stored = self.locate(numbers, layers)
+            taken = stored.segment != 0
+            segment = np.where(taken, stored.segment, offered.segment)
+            position, column = np.nonzero(~stored.keyed & (segment != 0))
+            if not len(position):
+                return 0
+            for name in map(file_name, np.unique(segment[position, column]).tolist()):
+                if not (self.log.folder.segments / name).exists():
+                    raise StoreError(f"Segment {name} was deleted before its commit. Repeat the command.")
+            cells = {
+                "position": position,
+                "layer": np.asarray(layers)[column],
+                "segment": segment[position, column],
+                "row": np.where(taken, stored.row, offered.row)[position, column],
+                "tokens": np.where(taken, stored.tokens, offered.tokens)[position, column],
+            }
+            self._connection.register("cells", pa.table(cells))
+            self._connection.register("fresh", keys.append_column("position", pa.array(np.arange(len(keys)))))
+            self.log.append(
+                self._connection,
+                """FROM fresh JOIN (
+                       SELECT position, segment, row, tokens, list_sort(list(layer)) AS layers FROM cells GROUP BY ALL
+                   ) USING (position) ORDER BY segment, row""",
+            )
+            return len(np.unique(position))
+
+    def _refresh(self) -> None:
+        live = self.log.live()
+        if live == self._loaded:
+            return
+        if replaced := set(self._loaded) - set(live):
+            self._connection.execute("DELETE FROM known WHERE file IN ?", [[commit.last for commit in replaced]])
+            self._loaded = [commit for commit in self._loaded if commit not in replaced]
+        if new := sorted(set(live) - set(self._loaded)):
+            self._connection.execute(
+                f"INSERT INTO known SELECT ?[file_index::BIGINT + 1], {COLUMNS} FROM {self.log.query(new)}",
+                [[commit.last for commit in new]],
+            )
+        self._loaded = live

@@ -1,0 +1,119 @@
+"""Whatever path a model takes, stored states equal transformers' own for each prompt alone."""
+
+import random
+
+import pytest
+import torch
+
+from ambiguity_nlu.featurestore.engine import architectures, onednn, states
+from tests.plain import assert_close, solo
+
+PROMPTS = [
+    "a",
+    "abc",
+    "Twelve bytes",
+    "Twelve bytes",
+    "Twelve bytes and more",
+    "Twelve bytes and less",
+    "Twelve",
+    "It ends with</s>",
+    "Spells <s> and <pad> out",
+    "{braces} 'quotes' 100% ü",
+]
+OTHERS = [
+    ("mistral", {"sliding_window": 4}),
+    ("gemma2", {"sliding_window": 4, "attn_logit_softcapping": None}),
+    ("qwen2", {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}),
+    ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
+    ("llama", {"rope_parameters": {"rope_type": "yarn", "factor": 2.0, "rope_theta": 1e4}}),
+    ("llama", {"num_key_value_heads": 4}),
+    ("opt", {"do_layer_norm_before": False}),
+    ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+    ("t5", {"feed_forward_proj": "gated-gelu", "num_decoder_layers": 2}),
+    ("bloom", {}),
+    ("mamba", {}),
+    ("albert", {}),
+    ("fnet", {}),
+    ("mt5", {}),
+]
+
+
+@pytest.mark.parametrize(("architecture", "config"), [*((name, {}) for name in sorted(architectures.TUNED)), *OTHERS])
+def test_each_architecture_equals_its_solo_runs(store, tiny, architecture, config):
+    model = tiny(architecture, **config)
+    for pooling in ("last", "mean"):
+        assert_close(store.activations(PROMPTS, model, pooling=pooling), solo(model, PROMPTS, pooling))
+
+
+@pytest.mark.parametrize("architecture", ["llama", "bert", "t5"])
+@pytest.mark.parametrize("pooling", ["first", "max", "none"])
+def test_each_pooling(store, tiny, architecture, pooling):
+    ours = store.activations(PROMPTS, tiny(architecture), pooling=pooling)
+    for vectors, expected in zip(ours, solo(tiny(architecture), PROMPTS, pooling), strict=True):
+        assert_close(vectors, expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_prefix_trees_in_small_packs(store, tiny, seed, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(states, "CPU_TOKENS", chance.choice([7, 33, 200]))
+    prompts = ["x" * chance.choice([0, 40])]
+    for _ in range(40):
+        stem = chance.choice(prompts)
+        prompts.append(stem[: chance.randint(0, len(stem))] + "".join(chance.choices("ab", k=chance.randint(1, 20))))
+    model, layers = tiny(["gpt2", "llama"][seed % 2]), chance.sample(range(4), 2)
+    assert_close(store.activations(prompts[1:], model, layers), solo(model, prompts[1:])[:, layers])
+
+
+def test_packed_prompts_do_not_see_each_other(tiny, tmp_path):
+    from ambiguity_nlu import FeatureStore
+
+    beside = [
+        FeatureStore(tmp_path / str(number)).activations([other, "B is this"], tiny("gpt2"))[1]
+        for number, other in enumerate(["A is this", "A is that", "B is", "B is this"])
+    ]
+    for vectors in beside[1:]:
+        assert_close(vectors, beside[0])
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "opt", "llama", "bert", "t5", "bloom"])
+def test_an_early_exit_applies_no_final_norm_and_runs_no_later_block(store, tiny, architecture):
+    reader = states.reader_of(store.model(tiny(architecture)).load())
+    ran = []
+    (reader.decoder or reader.stack).blocks[1].register_forward_hook(lambda *_: ran.append(1))
+    assert_close(store.activations(PROMPTS, tiny(architecture), [1]), solo(tiny(architecture), PROMPTS)[:, [1]])
+    assert not ran
+
+
+def test_without_onednn_the_states_are_the_same(store, tiny, monkeypatch):
+    monkeypatch.setattr(onednn, "supports", lambda dtype: False)
+    assert_close(store.activations(PROMPTS, tiny("gpt2")), solo(tiny("gpt2"), PROMPTS))
+
+
+@pytest.mark.skipif(not onednn.supports(torch.float32), reason="this build of torch has no oneDNN")
+def test_packed_linear_equals_torch_on_odd_sizes():
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(3, 7, 131), torch.randn(67, 131), torch.randn(67)
+    expected = torch.nn.functional.gelu(x @ weight.T + bias, approximate="tanh")
+    assert_close(onednn.PackedLinear(weight, bias, "gelu_tanh")(x), expected)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "t5"])
+def test_bfloat16_is_as_near_float32_as_the_plain_path(store, tiny, architecture):
+    model, prompts = tiny(architecture), [f"Prompt number {number} of many" for number in range(30)]
+    exact, ours = solo(model, prompts), store.activations(prompts, model, dtype="bfloat16")
+    assert ours.dtype == torch.bfloat16
+    assert (ours - exact).norm() <= 1.5 * (solo(model, prompts, dtype=torch.bfloat16) - exact).norm()
+
+
+def test_a_model_loaded_with_its_head_gives_the_same_states(store, tiny):
+    for model in (tiny("opt"), tiny("t5"), tiny("marian")):
+        store.model(model).load(head=True)
+        assert_close(store.activations(PROMPTS, model), solo(model, PROMPTS))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("architecture", ["gpt2", "opt", "llama", "bert", "t5"])
+def test_cuda_equals_the_cpu(store, tiny, architecture):
+    assert store.model(tiny(architecture)).load().device.type == "cuda"
+    assert_close(store.activations(PROMPTS, tiny(architecture)), solo(tiny(architecture), PROMPTS))
