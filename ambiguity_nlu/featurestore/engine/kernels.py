@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from ambiguity_nlu.featurestore.engine import onednn
+from ambiguity_nlu.featurestore.engine import heap, onednn
 
 ACTIVATIONS = {
     "NewGELUActivation": "gelu_tanh",
@@ -31,7 +31,7 @@ FEEDS = [
 ]
 """Sibling modules: a linear layer, and the activation that reads its output and nothing else."""
 
-RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm", "Phi3RMSNorm"}
+RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm", "Phi3RMSNorm", "T5LayerNorm"}
 
 
 def accelerate(model: nn.Module) -> None:
@@ -39,6 +39,7 @@ def accelerate(model: nn.Module) -> None:
     on_cpu = all(parameter.device.type == "cpu" for parameter in model.parameters())
     if on_cpu:
         _pack_linears(model)
+        heap.keep_freed_buffers()
     for module in model.modules():
         if hasattr(module, "_hf_hook"):
             continue  # Spread over devices, with hooks that move its weights.
@@ -66,7 +67,7 @@ def _pack_linears(model: nn.Module) -> None:
             weight = linear.weight.T if isinstance(linear, Conv1D) else linear.weight
             model.set_submodule(name, onednn.PackedLinear(weight, linear.bias))
             if uses[weight.data_ptr()] == 1:
-                onednn.release(linear.weight)
+                heap.release(linear.weight)
 
 
 class RMSNorm(nn.Module):
@@ -78,7 +79,8 @@ class RMSNorm(nn.Module):
         self.epsilon = original.variance_epsilon
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dtype != torch.float32 or x.is_cuda:
+        if x.is_cuda and x.dtype == self.weight.dtype:
             return nn.functional.rms_norm(x, x.shape[-1:], self.weight, self.epsilon)
-        scale = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square_().div_(x.shape[-1]).add_(self.epsilon)
-        return (x * scale.rsqrt_()).mul_(self.weight)
+        wide = x.float()
+        scale = torch.linalg.vector_norm(wide, dim=-1, keepdim=True).square_().div_(x.shape[-1]).add_(self.epsilon)
+        return (wide * scale.rsqrt_()).to(self.weight.dtype).mul_(self.weight)

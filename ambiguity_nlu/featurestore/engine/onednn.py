@@ -1,8 +1,5 @@
 """Linear layers through oneDNN, on weights packed once. The only user of torch's private `mkldnn` entry points."""
 
-import ctypes
-import mmap
-import sys
 from functools import cache
 
 import torch
@@ -45,15 +42,3 @@ class PackedLinear(nn.Module):
         operation, algorithm = FUSED[self.activation]
         result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, operation, [], algorithm)
         return result
-
-
-def release(weight: Tensor) -> None:
-    """Give back the pages of a weight that nothing will read again.
-
-    Checkpoints are memory-mapped whole, so a packed weight's original would otherwise stay resident beside it.
-    """
-    if sys.platform == "linux" and weight.is_contiguous():
-        start = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
-        length = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
-        if length > 0:
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
