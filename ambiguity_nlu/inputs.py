@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ambiguity_nlu.builders.audit import audit
 from ambiguity_nlu.builders.build import build_config
-from ambiguity_nlu.builders.folder import read_config
+from ambiguity_nlu.builders.folder import intact_configs, read_config
 from ambiguity_nlu.builders.manifest import read_manifest
-from ambiguity_nlu.builders.own.read import HUB_PREFIX, own_data
-from ambiguity_nlu.builders.prompts import resolve, under_templates
+from ambiguity_nlu.builders.own.read import is_own, own_data
+from ambiguity_nlu.builders.prompts import under_templates
 from ambiguity_nlu.catalog.configs import CONFIGS, DEFAULT_FOLDER
+from ambiguity_nlu.catalog.resolve import resolve
 from ambiguity_nlu.catalog.templates import named_templates
 from ambiguity_nlu.data import Data, Kind
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.readers import SUFFIXES
 from ambiguity_nlu.template import Template
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from ambiguity_nlu.builders.own.roles import Columns
     from ambiguity_nlu.featurestore.store import FeatureStore
 
@@ -36,7 +40,6 @@ def load_data(
     templates: Sequence[str | Path | Template] = (),
     chat: bool = False,
     columns: Columns | None = None,
-    task: str | None = None,
     prompted: bool = False,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> Data:
@@ -49,7 +52,7 @@ def load_data(
     templates = [templates] if isinstance(templates, str | Path | Template) else templates
     loaded = data if isinstance(data, Data) else _by_name(data, store, sources, folder)
     if loaded is None:
-        loaded = own_data(data, kind=kind, columns=columns, templated=bool(templates), task=task, prompts_first=True)
+        loaded = own_data(data, kind=kind, columns=columns, templated=bool(templates), prompts_first=True)
     if kind not in (None, "prompts", loaded.kind):
         example = next(name for name, entry in CONFIGS.items() if entry.kind == kind)
         raise BadInput(f"{loaded.name} is {loaded.kind} data, and this needs {kind} data, such as {example}.")
@@ -66,17 +69,30 @@ def load_data(
     return under_templates(loaded, resolve(templates, named), chat)
 
 
+def audit_data(
+    data: Sequence[Any],
+    *,
+    sources: str | Path | None = None,
+    columns: Columns | None = None,
+    folder: str | Path = DEFAULT_FOLDER,
+) -> pl.DataFrame:
+    """Audit configs or the user's own data, each alone, against each other, and against what is built in `folder`."""
+    datasets = [
+        one if isinstance(one, Data) else _by_name(one, None, sources, folder) or own_data(one, columns=columns)
+        for one in ([data] if isinstance(data, str | Path | Data) else data)
+    ]
+    return audit(datasets, intact_configs(folder))
+
+
 def _by_name(
     name: Any, store: FeatureStore | str | Path | None, sources: str | Path | None, folder: str | Path
 ) -> Data | None:
     """The config of that name, or None where it is no name but the user's own data."""
-    if not isinstance(name, str) or name.startswith(HUB_PREFIX):
+    if not isinstance(name, str) or (name not in CONFIGS and os.path.isfile(name)):  # noqa: PTH113
         return None
     if built := read_manifest(folder).get(name):
         return read_config(folder, name, built)
-    if name not in CONFIGS and (
-        Path(name).exists() or "/" in name or name.lower().endswith((*SUFFIXES, ".gz", ".xlsx"))
-    ):
+    if is_own(name):
         return None
     if store is not None:
         from ambiguity_nlu.featurestore.store import FeatureStore

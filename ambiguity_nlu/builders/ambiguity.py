@@ -81,7 +81,7 @@ def with_defaults(items: pl.DataFrame, fields: Sequence[str]) -> pl.DataFrame:
     if "id" not in items.columns:
         items = items.with_columns(id=content_ids(items, fields))
     if "group" not in items.columns:
-        items = items.with_columns(group=text_keys(items, fields[:1]))
+        items = items.with_columns(group=short_hashes(text_keys(items, fields[:1])))
     types = {"label": pl.Int64(), "gold": pl.String(), "votes": pl.List(pl.Int64)}
     return items.with_columns(
         (pl.col(name) if name in items.columns else pl.lit(None)).cast(dtype).alias(name)

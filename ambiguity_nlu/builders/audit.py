@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -15,6 +15,8 @@ SHORTCUT_LIMIT = 0.6
 """A shortcut is flagged when its whole 95% interval lies above this accuracy."""
 IMBALANCE_LIMIT = 0.1
 """A source or template is flagged when its ambiguous share is this far, and four standard errors, from the rest's."""
+MOST_PARTS = 30
+"""Balance is reported for this many sources, the largest."""
 
 
 class Check(NamedTuple):
@@ -48,7 +50,8 @@ def audit(datasets: Sequence[Data], others: Sequence[Data] = ()) -> pl.DataFrame
     rows: list[tuple[Any, ...]] = []
     leaks = overlaps([*datasets, *(data for data in others if data.name not in names)])
     for data in datasets:
-        rows += [(data.name, *check) for check in (*own_checks(data), *leaks.get(data.name, ()))]
+        shared = [check for (name, _), checks in leaks.items() if name == data.name for check in checks]
+        rows += [(data.name, *check) for check in (*own_checks(data), *shared)]
     types = (pl.String, pl.String, pl.String, pl.Int64, pl.Float64, pl.Float64, pl.String)
     return pl.DataFrame(rows, schema=dict(zip(("config", *Check._fields), types, strict=True)), orient="row")
 
@@ -57,10 +60,8 @@ def own_checks(data: Data) -> list[Check]:
     keys = _keys(data)
     repeats = keys.height - data.rows.unique("id").select(_fields(data)).n_unique()
     checks = [Check("duplicates", "within the dataset", keys.height, round(repeats / keys.height, 4))]
-    for position, split in enumerate(SPLITS[1:], 1):
-        earlier = keys.filter(pl.col("split").is_in(SPLITS[:position]))
-        if not earlier.is_empty():
-            checks += _leaks(keys, split, earlier, " or ".join(SPLITS[:position]))
+    for earlier, split in combinations(SPLITS, 2):
+        checks += _leaks(keys.filter(split=split), split, keys.filter(split=earlier), earlier)
     if data.kind != "ambiguity":
         return checks
     labelled = data.rows.drop_nulls("label")
@@ -73,15 +74,15 @@ def own_checks(data: Data) -> list[Check]:
     return checks
 
 
-def overlaps(datasets: Sequence[Data]) -> dict[str, list[Check]]:
-    """For each dataset, its test rows that are in another's training split. Pairs that share nothing are left out."""
+def overlaps(datasets: Sequence[Data]) -> dict[tuple[str, str], list[Check]]:
+    """For each pair in which the second trains on test rows of the first, or on their groups, how many."""
     keys = {data.name: _keys(data) for data in datasets}
-    found: dict[str, list[Check]] = {}
+    tested, trained = ({name: rows.filter(split=split) for name, rows in keys.items()} for split in ("test", "train"))
+    found = {}
     for name, other in permutations(keys, 2):
-        checks = _leaks(
-            keys[name], "test", keys[other].filter(pl.col("split") == "train"), f"the train split of {other}"
-        )
-        found.setdefault(name, []).extend(check._replace(check="overlap") for check in checks if check.finding)
+        checks = _leaks(tested[name], "test", trained[other], f"the train split of {other}")
+        if checks := [check._replace(check="overlap") for check in checks if check.finding]:
+            found[name, other] = checks
     return found
 
 
@@ -96,34 +97,35 @@ def _keys(data: Data) -> pl.DataFrame:
     return rows.select("split", item=text_keys(rows, fields), group=group)
 
 
-def _leaks(keys: pl.DataFrame, split: str, seen: pl.DataFrame, where: str) -> list[Check]:
-    rows = keys.filter(pl.col("split") == split)
-    checks = []
-    for key, words in (("item", "are also in"), ("group", "share their group with")) if rows.height else ():
-        count = rows.join(seen, on=key, how="semi").height
-        finding = f"{count:,} of {rows.height:,} {split} rows {words} {where}." if count else None
-        checks.append(
-            Check("leak", f"{split} {key}s in {where}", rows.height, round(count / rows.height, 4), None, finding)
-        )
-    return checks
+def _leaks(rows: pl.DataFrame, split: str, seen: pl.DataFrame, where: str) -> list[Check]:
+    if rows.is_empty() or seen.is_empty():
+        return []
+    items, groups = (rows.join(seen, on=key, how="semi").height for key in ("item", "group"))
+    among = f"of {rows.height:,} {split} rows"
+    repeated = f"{items:,} {among} are also in {where}." if items else None
+    related = f"{groups:,} {among} share their group with {where}." if groups > items else None
+    return [
+        Check("leak", f"{split} items in {where}", rows.height, round(items / rows.height, 4), None, repeated),
+        Check("leak", f"{split} groups in {where}", rows.height, round(groups / rows.height, 4), None, related),
+    ]
 
 
 def _balance(rows: pl.DataFrame, column: str) -> list[Check]:
     checks = []
     for split in SPLITS:
-        part = rows.filter(pl.col("split") == split)
+        part = rows.filter(split=split)
         total = float(part["label"].sum())
-        for value, size, count in part.group_by(column).agg(pl.len(), pl.col("label").sum()).sort(column).iter_rows():
-            finding = None
+        parts = part.group_by(column).agg(pl.len(), pl.col("label").sum())
+        for value, size, count in parts.top_k(MOST_PARTS, by=["len", column]).sort(column).iter_rows():
+            share, finding = count / size, None
             if rest := part.height - size:
                 rate, others = total / part.height, (total - count) / rest
                 error = (rate * (1 - rate) * (1 / size + 1 / rest)) ** 0.5
-                if abs(count / size - others) > max(IMBALANCE_LIMIT, 4 * error):
+                # Of two parts, each differs from the other as much, and one finding says it.
+                if (share - others if parts.height == 2 else abs(share - others)) > max(IMBALANCE_LIMIT, 4 * error):
                     finding = (
                         f"In {split}, {count:,} of {size:,} rows with the {column} {value} are ambiguous, "
                         f"against {others:.0%} of the rest."
                     )
-            checks.append(
-                Check(f"ambiguous by {column}", f"{split}: {value}", size, round(count / size, 4), None, finding)
-            )
+            checks.append(Check(f"ambiguous by {column}", f"{split}: {value}", size, round(share, 4), None, finding))
     return checks

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
+from ambiguity_nlu.builders.audit import overlaps
 from ambiguity_nlu.builders.labels import LABEL_NAMES
-from ambiguity_nlu.builders.manifest import MANIFEST, Built, manifest_text, read_manifest
+from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, manifest_text, read_manifest
 from ambiguity_nlu.builders.splits import SPLITS
 from ambiguity_nlu.catalog.configs import CONFIGS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.progress import note
 from ambiguity_nlu.template import Template
 
 LOCK = ".ambi.lock"
@@ -48,8 +50,6 @@ def write_config(data: Data, folder: str | Path) -> Built:
     """
     from filelock import FileLock
 
-    from ambiguity_nlu.builders.cards import config_card, folder_card
-
     if not re.fullmatch(r"\w[\w.+-]{0,99}", data.name) or data.name.casefold() in ("readme.md", MANIFEST):
         raise BadInput(f"{data.name!r} cannot name a config. Use letters, digits, '-' and '_', with --name.")
     folder = Path(folder)
@@ -62,7 +62,7 @@ def write_config(data: Data, folder: str | Path) -> Built:
             raise BadInput(f"{data.name!r} differs from the config {twin[0]!r} only in case. Choose another --name.")
         if not configs:
             _replace(folder / MANIFEST, manifest_text({}).encode())
-        built = Built(kind=data.kind, files={}, rows={}, templates={}, info=data.info)
+        built = Built(kind=data.kind, files={}, rows={}, templates={}, info=data.info, overlaps={})
         built["templates"] = {name: template.text for name, template in data.templates.items()}
         for split in SPLITS:
             if rows := (part := data.rows.filter(pl.col("split") == split).drop("split")).height:
@@ -72,14 +72,47 @@ def write_config(data: Data, folder: str | Path) -> Built:
                 _replace(folder / built["files"][split], content)
         old = set(configs[data.name]["files"].values()) if data.name in configs else set()
         configs[data.name] = built
-        order = {name: position for position, name in enumerate(CONFIGS)}
-        configs = dict(sorted(configs.items(), key=lambda item: (order.get(item[0], len(order)), item[0])))
-        _replace(folder / data.name / "README.md", config_card(data.name, built).encode())
-        _replace(folder / "README.md", folder_card(configs).encode())
-        _replace(folder / MANIFEST, manifest_text(configs).encode())
+        _write_index(folder, configs, [data.name])
         for file in old - set(built["files"].values()):
             (folder / file).unlink(missing_ok=True)
     return built
+
+
+def record_overlaps(folder: str | Path) -> None:
+    """Put on each card which of its test rows the other configs train on."""
+    from filelock import FileLock
+
+    with FileLock(Path(folder, LOCK)):
+        configs = read_manifest(folder)
+        found = overlaps(intact_configs(folder))
+        findings: dict[str, dict[str, list[str]]] = {name: {} for name in configs}
+        for (name, other), checks in found.items():
+            findings[name][other] = [str(check.finding) for check in checks]
+        changed = [name for name in configs if configs[name]["overlaps"] != findings[name]]
+        for name in changed:
+            configs[name]["overlaps"] = findings[name]
+        _write_index(Path(folder), configs, changed)
+
+
+def intact_configs(folder: str | Path) -> list[Data]:
+    """Every config that can be read. A damaged one is named, and does not stop work on the others."""
+    configs = []
+    for name, built in read_manifest(folder).items():
+        try:
+            configs.append(read_config(folder, name, built))
+        except BadInput as error:
+            note(str(error))
+    return configs
+
+
+def _write_index(folder: Path, configs: dict[str, Built], changed: list[str]) -> None:
+    from ambiguity_nlu.builders.cards import config_card, folder_card
+
+    configs = in_catalog_order(configs)
+    for name in changed:
+        _replace(folder / name / "README.md", config_card(name, configs[name]).encode())
+    _replace(folder / "README.md", folder_card(configs).encode())
+    _replace(folder / MANIFEST, manifest_text(configs).encode())
 
 
 def _ending(content: bytes) -> str:

@@ -18,7 +18,7 @@ def pooled(items: pl.DataFrame, fields: Sequence[str]) -> pl.DataFrame:
 
 def from_votes(items: pl.DataFrame, task_labels: Sequence[str], rules: Rules) -> pl.DataFrame:
     """Label items by `votes`, their counts in the order of `task_labels`."""
-    usual = min(items["votes"].list.sum().mode())
+    usual = min(items["votes"].list.sum().drop_nulls().mode(), default=0)
     min_votes = rules.min_votes or max(2, min(5, usual))
     ranked = pl.col("votes").list.sort(descending=True)
     total, top, second = pl.col("votes").list.sum(), ranked.list.first(), ranked.list.get(1, null_on_oob=True)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ambiguity_nlu.catalog.configs import CONFIGS
 from ambiguity_nlu.data import Kind
 from ambiguity_nlu.errors import BadInput
 
@@ -18,6 +19,8 @@ class Built(TypedDict):
     rows: dict[str, int]
     templates: dict[str, str]
     info: dict[str, Any]
+    overlaps: dict[str, list[str]]
+    """For each other config in the folder that trains on some of this one's test rows, how many, in words."""
 
 
 def read_manifest(folder: str | Path) -> dict[str, Built]:
@@ -38,6 +41,12 @@ def read_manifest(folder: str | Path) -> dict[str, Built]:
     if any(file.is_absolute() or ".." in file.parts for file in files):
         raise BadInput(f"{path} names files outside its folder. Delete the folder and run `ambi build` again.")
     return configs
+
+
+def in_catalog_order(configs: dict[str, Built]) -> dict[str, Built]:
+    """So that the same configs give the same bytes, in whatever order they were built."""
+    order = {name: position for position, name in enumerate(CONFIGS)}
+    return dict(sorted(configs.items(), key=lambda item: (order.get(item[0], len(order)), item[0])))
 
 
 def manifest_text(configs: dict[str, Built]) -> str:

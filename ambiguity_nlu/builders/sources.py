@@ -75,8 +75,8 @@ class Sources:
                 found = hashlib.file_digest(content, "sha256").hexdigest()
             if found != file.sha256:
                 raise BadInput(
-                    f"{path} has the wrong checksum (SHA-256 {found[:12]}…, expected {file.sha256[:12]}…), so it is cut "
-                    f"off or changed. Download it again from {file.urls[0]}, "
+                    f"{path} has the wrong checksum (SHA-256 {found[:12]}…, expected {file.sha256[:12]}…), so it is "
+                    f"cut off or changed. Download it again from {file.urls[0]}, "
                     "or use it as it is with `ambi build --skip-checksums`."
                 )
         return path

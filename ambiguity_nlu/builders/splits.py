@@ -12,13 +12,13 @@ TRAIN_SHARE, VALIDATION_SHARE = 0.72, 0.08
 
 
 def text_keys(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
-    """A short hash of the fields that ignores case, spacing and punctuation, in which copies of a corpus differ."""
+    """The fields without case, spacing and punctuation, in which copies of a corpus differ."""
     parts = []
     for field in fields:
         text = pl.col(field).cast(pl.String).fill_null("")
         letters = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\W+", "")
         parts.append(pl.when(letters != "").then(letters).otherwise(text))
-    return short_hashes(rows.select(pl.concat_str(parts, separator="\n")).to_series())
+    return rows.select(pl.concat_str(parts, separator="\n")).to_series()
 
 
 def short_hashes(texts: Iterable[str]) -> pl.Series:

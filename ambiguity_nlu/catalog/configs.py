@@ -28,14 +28,6 @@ class Config:
     def large(self) -> bool:
         return any(CORPORA[name].large for name in self.corpora)
 
-    @property
-    def licensed(self) -> bool:
-        return all(CORPORA[name].licence_id for name in self.corpora)
-
-    @property
-    def licence(self) -> str:
-        return "; ".join(dict.fromkeys(CORPORA[name].licence for name in self.corpora))
-
 
 _CONFOUNDED = (
     "These are the released splits, unchanged, for comparison with the paper. They are confounded: clear pairs come "
@@ -47,16 +39,16 @@ _RELEASE = ("park-kim", "snli", "mnli-gold", "chaosnli")
 # fmt: off
 CONFIGS = {
     "sample": Config(
-        "ambiguity", "nli", "sample.sample", ("sample",), None,
+        "ambiguity", "nli", "sample.sample", ("sample",), 300,
         "Model-labelled NLI pairs that ship with the package, each with its set of plausible labels.",
         ("`sample` is model-labelled: a language model wrote and labelled it. It is for trying the tools out.",),
     ),
     "snli": Config(
-        "ambiguity", "nli", "snli.snli", ("snli", "chaosnli"), None,
+        "ambiguity", "nli", "snli.snli", ("snli", "chaosnli"), 3686,
         "SNLI development and test pairs, labelled by their five votes, or by ChaosNLI's hundred where it has them.",
     ),
     "snli-unfiltered": Config(
-        "ambiguity", "nli", "snli.unfiltered", ("snli", "chaosnli"), None,
+        "ambiguity", "nli", "snli.unfiltered", ("snli", "chaosnli"), 19650,
         "Every pair behind `snli` that has a gold label, unbalanced; `label` is null where the votes decide nothing.",
     ),
     "mnli": Config(
@@ -64,26 +56,26 @@ CONFIGS = {
         "MultiNLI development pairs, labelled by their five votes, or by ChaosNLI's hundred where it has them.",
     ),
     "mnli-lite": Config(
-        "ambiguity", "nli", "park_kim.mnli_lite", _RELEASE, None,
+        "ambiguity", "nli", "park_kim.mnli_lite", _RELEASE, 3556,
         "The MultiNLI pairs of Park and Kim's release, with its labels, split afresh. Needs no large download.",
     ),
     "goemotions": Config(
-        "ambiguity", "sentiment", "goemotions.goemotions", ("goemotions",), None,
+        "ambiguity", "sentiment", "goemotions.goemotions", ("goemotions",), 4656,
         "Reddit comments, ambiguous where their emotion labels span several sentiments.",
     ),
     "chaosnli-snli": Config(
-        "ambiguity", "nli", "chaosnli.snli", ("chaosnli", "snli"), None, "SNLI pairs with a hundred votes each.",
+        "ambiguity", "nli", "chaosnli.snli", ("chaosnli", "snli"), 576, "SNLI pairs with a hundred votes each.",
     ),
     "chaosnli-mnli": Config(
-        "ambiguity", "nli", "chaosnli.mnli", ("chaosnli", "mnli-gold"), None,
+        "ambiguity", "nli", "chaosnli.mnli", ("chaosnli", "mnli-gold"), 504,
         "MultiNLI pairs with a hundred votes each.",
     ),
     "chaosnli-alphanli": Config(
-        "ambiguity", "abduction", "chaosnli.alphanli", ("chaosnli",), None,
+        "ambiguity", "abduction", "chaosnli.alphanli", ("chaosnli",), 182,
         "Abductive NLI stories with a hundred votes each on which of two hypotheses explains them.",
     ),
     "ambient": Config(
-        "ambiguity", "nli", "ambient.ambient", ("ambient",), None,
+        "ambiguity", "nli", "ambient.ambient", ("ambient",), 1158,
         "NLI pairs with a label for each reading of an ambiguous sentence.",
     ),
     "paper-snli": Config(

@@ -119,8 +119,8 @@ def _rows(file: TextIO, layout: Layout, quoting: bool) -> Iterator[list[str]]:
             if len(row) != layout.width:
                 if _filled(row[layout.width :]) or not quoting:
                     raise BadInput(
-                        f"line {start} has {len(row)} cells, and the header ({quoted(layout.names)}) has {layout.width}. "
-                        f"Put double quotes around text that holds {layout.separator!r}."
+                        f"line {start} has {len(row)} cells, and the header ({quoted(layout.names)}) has "
+                        f"{layout.width}. Put double quotes around text that holds {layout.separator!r}."
                     )
                 row = (row + [""] * layout.width)[: layout.width]
             row.append(f"line {start}")

@@ -11,7 +11,6 @@ from ambiguity_nlu.builders.labels import from_sets, from_votes
 from ambiguity_nlu.builders.own.evidence import cleaned, counted, flags, label_order, listed
 from ambiguity_nlu.builders.own.roles import Roles, check_ids
 from ambiguity_nlu.builders.rules import Rules
-from ambiguity_nlu.builders.splits import text_keys
 from ambiguity_nlu.catalog.templates import NLI_LABELS, TASK_FIELDS, TASK_LABELS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
@@ -122,8 +121,6 @@ def _items(name: str, roles: Roles, fields: dict[str, pl.Series]) -> tuple[pl.Da
         later = pl.col("split").cast(pl.Enum(["train", "validation", "test"])).max().cast(pl.String)
         items = items.with_columns(rows.group_by("item", maintain_order=True).agg(later)["split"])
     source = pl.col("source").fill_null(name) if "source" in items.columns else pl.lit(name)
-    if "group" not in items.columns:
-        items = items.with_columns(group=text_keys(items, list(fields)[:1]))
     return rows.select("item"), items.drop("item").with_columns(source=source)
 
 
@@ -167,7 +164,7 @@ def _labelled(
         return from_sets(items, task_labels)
     if items.height * len(task_labels) > MOST_CELLS:
         raise BadInput(
-            f"{items.height:,} items with {len(task_labels):,} labels are over the limit of {MOST_CELLS:,} vote counts. "
+            f"{items.height:,} items with {len(task_labels):,} labels are over the limit of {MOST_CELLS:,} counts. "
             "Merge rare labels, or split the file."
         )
     votes = np.zeros((items.height, len(task_labels)), dtype=np.int64)

@@ -1,5 +1,6 @@
 """Open the user's table and hand it to the builder for its kind."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,13 @@ from ambiguity_nlu.template import text_hash
 HUB_PREFIX = "hf:"
 
 
+def is_own(data: object) -> bool:
+    """Whether DATA is the user's own, and not the name of a config."""
+    if not isinstance(data, str):
+        return True
+    return data not in CONFIGS and (data.startswith(HUB_PREFIX) or "/" in data or "." in data or os.path.exists(data))  # noqa: PTH110
+
+
 def own_data(
     source: Any,
     *,
@@ -31,7 +39,6 @@ def own_data(
     rules: Rules | None = None,
     name: str | None = None,
     templated: bool = False,
-    task: str | None = None,
     prompts_first: bool = False,
 ) -> Data:
     """Read a file, a folder or `hf:NAME[:CONFIG]` for the `datasets` library, a frame, a Dataset, or a list.
@@ -42,7 +49,9 @@ def own_data(
     name = name or stem
     try:
         roles = Roles.of(frame, columns or {})
-        kind = kind or _kind(roles, prompts_first)
+        # Whoever names the column of labels wants the rows as they are labelled, whatever else is asked of them.
+        if kind is None or (kind == "prompts" and any(roles.named.get(role) for role in EVIDENCE)):
+            kind = _kind(roles, prompts_first)
         if kind == "prompts":
             return own_prompts(name, roles, templated)
         if kind == "ambiguity":
@@ -54,16 +63,16 @@ def own_data(
     if kind == "ambiguity":
         note(f"{where}: {summary(data)}")
         return audited(data)
-    return replace(data, rows=in_split_order(data.rows), info=data.info | ({"task": task} if task else {}))
+    return replace(data, rows=in_split_order(data.rows))
 
 
 def summary(data: Data) -> str:
     """What labelling found, and what became of it."""
-    counts, rules = data.info["counts"], data.info["rules"]
+    counts, rules = data.info["counts"], data.info.get("rules", {})
     return (
         f"{counts['clear']:,} clear, {counts['ambiguous']:,} ambiguous and {counts['undecided']:,} undecided items; "
         f"{counts['without_gold']:,} have no gold label. {data.rows.height:,} rows are kept"
-        + (", balanced in each split." if rules["balance"] else ".")
+        + (", balanced in each split." if rules.get("balance") else ".")
     )
 
 
