@@ -1,0 +1,1 @@
+"""Distances between texts: lexical, syntactic, semantic, or a user's own function. See docs/variability.md."""

@@ -1,0 +1,92 @@
+"""Sentence embeddings from the store, pooled as the embedder's own modules.json says."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ambiguity_nlu.errors import ModelError
+
+if TYPE_CHECKING:
+    from ambiguity_nlu.featurestore.store import FeatureStore
+
+ENGLISH = "sentence-transformers/all-distilroberta-v1"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+# Dividing by the root of the length, not the length, gives the same direction.
+POOLINGS = {"mean": "mean", "mean_sqrt_len": "mean", "cls": "first", "max": "max", "lasttoken": "last"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How an embedder turns token states into one vector."""
+
+    pooling: str = "mean"
+    max_tokens: int | None = None
+    lower_case: bool = False
+
+
+def default_embedder(language: str) -> str:
+    return ENGLISH if language == "en" else MULTILINGUAL
+
+
+def recipe(name: str, modules: Sequence[dict[str, Any]] | None) -> Recipe:
+    """Follow modules.json, or refuse. A model without one is mean-pooled, as sentence-transformers does."""
+    if modules is None:
+        return Recipe()
+    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    configs = {kind: module.get("config") or {} for kind, module in zip(kinds, modules, strict=True)}
+    advice = "Name another --embedder, or wrap this one in a distance function of your own."
+    foreign = [module["type"] for module in modules if not module["type"].startswith("sentence_transformers.")]
+    if foreign or kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
+        raise ModelError(
+            f"The embedder {name} consists of {', '.join(foreign or kinds)}, and only Transformer, Pooling and "
+            f"Normalize can be followed. {advice}"
+        )
+    modes = configs["Pooling"].get("pooling_mode") or [
+        key.removeprefix("pooling_mode_").removesuffix("_tokens").removesuffix("_token")
+        for key, on in configs["Pooling"].items()
+        if key.startswith("pooling_mode_") and on
+    ]
+    mode = (modes if isinstance(modes, str) else " and ".join(modes)).removesuffix("_tokens")
+    if mode not in POOLINGS:
+        raise ModelError(f"The embedder {name} pools by {mode or 'no stated rule'}, which is not supported. {advice}")
+    text = configs["Transformer"]
+    return Recipe(POOLINGS[mode], text.get("max_seq_length"), bool(text.get("do_lower_case")))
+
+
+def embeddings(store: FeatureStore, texts: Sequence[str], embedder: str, max_tokens: int | None = None) -> np.ndarray:
+    """Unit vectors [texts, width]. A text keeps its first `max_tokens` tokens, by default the embedder's own limit."""
+    model = store.model(embedder)
+    steps = recipe(model.name, model.modules)
+    if steps.pooling == "last" and model.kind == "encoder-decoder":
+        raise ModelError(f"The embedder {model.name} pools its encoder's last token, which is not supported.")
+    limit = max_tokens or steps.max_tokens
+    states = store.activations(
+        [(text.lower() if steps.lower_case else text).strip() for text in texts],
+        model,
+        layers=[-1],
+        pooling=steps.pooling,
+        truncate=f"start:{limit}" if limit else "start",
+        allow_empty=True,
+    )
+    vectors: np.ndarray = states[:, 0].float().numpy()
+    with np.errstate(invalid="ignore"):
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def cosine(vectors: np.ndarray, left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
+    """1 - u.v between the unit vectors at two lists of positions, or within one list."""
+    a = vectors[left].astype(np.float64)
+    b = a if right is None else vectors[right].astype(np.float64)
+    # Half the squared difference is the same for unit vectors, and is not thrown off by their float32 lengths.
+    distances: np.ndarray = np.add.outer(np.einsum("ij,ij->i", a, a), np.einsum("ij,ij->i", b, b)) / 2 - a @ b.T
+    distances[distances < 1e-12] = 0
+    return distances
+
+
+def euclidean(vectors: np.ndarray, left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
+    return np.sqrt(2 * cosine(vectors, left, right))

@@ -1,0 +1,34 @@
+"""A table for reading: each estimate in one cell with its interval, and no column that is empty."""
+
+import polars as pl
+
+
+def readable(frame: pl.DataFrame, digits: int = 3) -> pl.DataFrame:
+    """Fold COLUMN, COLUMN_low and COLUMN_high into text such as `0.412 [0.398, 0.425]`."""
+
+    def cell(value: float | None, low: float | None, high: float | None) -> str | None:
+        if value is None:
+            return None
+        return f"{value:z.{digits}f}" + ("" if low is None else f" [{low:z.{digits}f}, {high:z.{digits}f}]")
+
+    for name in [column.removesuffix("_low") for column in frame.columns if column.endswith("_low")]:
+        cells = [cell(*row) for row in frame.select(name, f"{name}_low", f"{name}_high").iter_rows()]
+        frame = frame.with_columns(pl.Series(name, cells, pl.String)).drop(f"{name}_low", f"{name}_high")
+    return frame.select(column for column in frame if column.null_count() < len(column)) if frame.height else frame
+
+
+def with_texts_on_lines(frame: pl.DataFrame) -> pl.DataFrame:
+    """Lists of productions as one cell each, a production to a line."""
+    return frame.with_columns(pl.col(pl.List(pl.String)).list.eval("• " + pl.element()).list.join("\n"))
+
+
+def narrowed(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Move what many rows repeat out of the table, into lines for above it."""
+    lines = []
+    if "measured_with" in frame.columns:
+        lines.append(f"measured with: {', '.join(frame['measured_with'].unique(maintain_order=True))}")
+    labels = ("dataset", "producer", "against", "source", "fit", "items", "observations", "undefined")
+    shared = [name for name in labels if name in frame.columns and frame[name].drop_nulls().n_unique() == 1]
+    if shared:
+        lines.insert(0, "; ".join(f"{name}: {frame[name].drop_nulls()[0]}" for name in shared))
+    return frame.drop(*shared, "measured_with", strict=False), lines
