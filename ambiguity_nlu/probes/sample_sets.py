@@ -15,7 +15,7 @@ from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore import imported, sampling
 from ambiguity_nlu.probes.productions import as_productions, contexts, render
-from ambiguity_nlu.readers.names import header, place, quoted
+from ambiguity_nlu.readers.names import fold, header, place, quoted
 from ambiguity_nlu.template import Template, text_hash
 
 if TYPE_CHECKING:
@@ -25,7 +25,10 @@ ONE = ("text", "production", "completion", "output", "response")
 SEVERAL = ("samples", "productions", "completions", "outputs", "responses")
 CONTEXTS = ("context", "prompt")
 ENDED = ("ended", "finish_reason")
+SETTINGS = ("model", "producer", "decoding", "temperature", "top_p", "top_k")
+"""Samples that differ in one of these are of different distributions, and must not be pooled."""
 
+_NUMBERED = re.compile(rf"(sample|{'|'.join(ONE)})\d+")
 _SETS = """
     SELECT DISTINCT model, model_id, template, template_hash, decoding, stop, max_new_tokens, seed, t.text, chat
     FROM generations JOIN templates AS t USING (template, template_hash) ORDER BY ALL"""
@@ -39,6 +42,9 @@ def read_samples(source: str | Path | pl.DataFrame, data: Data) -> pl.DataFrame:
     else:
         frame, where = readers.read_table(source, expected=("id", *CONTEXTS, *ONE, *SEVERAL), places=True), str(source)
     try:
+        for name in filter(None, (readers.find_column(frame, usual) for usual in SETTINGS)):
+            if frame[name].drop_nulls().n_unique() > 1:
+                raise BadInput(f"it has several values of {name!r}. Import each from a file of its own.")
         rows = pl.DataFrame({"prompt": _contexts_of(frame, data), "text": _texts(frame)})
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
@@ -53,6 +59,9 @@ def read_samples(source: str | Path | pl.DataFrame, data: Data) -> pl.DataFrame:
 
 def _texts(frame: pl.DataFrame) -> pl.Series:
     found = [name for usual in (*ONE, *SEVERAL) if (name := readers.find_column(frame, usual))]
+    numbered = [name for name in frame.columns if _NUMBERED.fullmatch(fold(name))]
+    if numbered and not found:
+        return pl.select(pl.concat_list(readers.texts(frame, name) for name in numbered).list.drop_nulls()).to_series()
     if len(found) != 1:
         fault = f"the columns {quoted(found)} could each hold" if found else f"none of {quoted(header(frame))} holds"
         raise BadInput(f"{fault} the samples. Keep one, named 'text' for a sample a row or 'samples' for a list.")

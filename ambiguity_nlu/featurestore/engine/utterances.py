@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +11,6 @@ from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.engine import packing, vocabulary
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.scorer import Scores
-
-SEPARATORS = {"space": " ", "newline": "\n"}
 
 
 @dataclass(frozen=True)
@@ -31,14 +30,17 @@ def tokenise(loaded: Loaded, pairs: Sequence[tuple[str, str]], join: str, trunca
             Utterance(prompt, _some(target, text), cut)
             for (prompt, cut), target, text in zip(prompts, targets, texts, strict=True)
         ]
-    contexts = [_joined(context, SEPARATORS.get(join, "")) for context in contexts]
+    # A line break ends the context, and a space begins the utterance.
+    contexts = [_joined(context, "\n" * (join == "newline")) for context in contexts]
     distinct = list(dict.fromkeys(contexts))
     alone = dict(zip(distinct, _bare(loaded, distinct), strict=True))
     if join == "separate":
         parts = [(alone[context], ids) for context, ids in zip(contexts, _bare(loaded, texts), strict=True)]
     else:
-        wholes = _bare(loaded, [context + text for context, text in zip(contexts, texts, strict=True)])
-        parts = [split(alone[context], whole) for context, whole in zip(contexts, wholes, strict=True)]
+        wholes = _bare(
+            loaded, [_joined(one, " " * (join == "space")) + text for one, text in zip(contexts, texts, strict=True)]
+        )
+        parts = [_split(loaded, alone[context], whole) for context, whole in zip(contexts, wholes, strict=True)]
     start, utterances = vocabulary.start_token(loaded), []
     for (before, tokens), context, text in zip(parts, contexts, texts, strict=True):
         room = loaded.max_tokens - 1 - len(_some(tokens, text))
@@ -65,8 +67,8 @@ def tokenise_labels(
         answers = []
         for prompt in prompts:
             alone, *wholes = _bare(loaded, [prompt, *(_joined(prompt, " ") + label for label in labels)])
-            parts = [split(alone, whole) for whole in wholes]
-            answers.append([(len(alone) - len(before), ids) for before, ids in parts])
+            commons = [packing.shared_lengths([alone, whole])[1] for whole in wholes]
+            answers.append([(len(alone) - kept, whole[kept:]) for kept, whole in zip(commons, wholes, strict=True)])
     longest = max(len(ids) for answer in answers for _, ids in answer)
     opened = vocabulary.open_prompts(loaded, prompts, chat, longest, truncate)
     return [
@@ -78,10 +80,17 @@ def tokenise_labels(
     ]
 
 
-def split(context: list[int], whole: list[int]) -> tuple[list[int], list[int]]:
+def _split(loaded: Loaded, context: list[int], whole: list[int]) -> tuple[list[int], list[int]]:
     """Part the tokens of a context and what follows it. A token that spans the join belongs to what follows."""
     common = packing.shared_lengths([context, whole])[1]
-    return whole[:common], whole[common:]
+    end = common
+    if common < len(context):
+        # The context's end can be tokenised anew without a token spanning the join, as GPT-2 does with a blank line.
+        decode = partial(loaded.tokenizer.decode, clean_up_tokenization_spaces=False)
+        rest = decode(context[common:])
+        while end < len(whole) - 1 and rest.startswith(decode(whole[common : end + 1]) or "\0"):
+            end += 1
+    return whole[:end], whole[end:]
 
 
 def word_surprisal(pieces: Sequence[str], starts: np.ndarray, scores: Scores) -> list[float]:
