@@ -12,6 +12,7 @@ from ambiguity_nlu.cli import main
 def _own_store(tmp_path, monkeypatch):
     """No test can reach the user's real store."""
     monkeypatch.setenv("AMBI_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("AMBI_CACHE", str(tmp_path / "cache"))
 
 
 @pytest.fixture

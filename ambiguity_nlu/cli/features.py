@@ -7,7 +7,7 @@ import click
 
 from ambiguity_nlu.cli import options
 from ambiguity_nlu.cli.data_options import data_options
-from ambiguity_nlu.cli.output import show_rows
+from ambiguity_nlu.cli.output import show_record, show_rows
 from ambiguity_nlu.progress import note
 
 
@@ -22,6 +22,7 @@ from ambiguity_nlu.progress import note
 @data_options
 @options.format_option
 @options.running_options
+@options.cluster_options
 def extract(
     store: Any,
     data: str,
@@ -32,6 +33,7 @@ def extract(
     chat: bool,
     truncate: bool,
     reading: dict[str, Any],
+    shard: tuple[int, int] | None,
     format_: str,
 ) -> None:
     """Store a model's hidden states for a dataset or your own prompts.
@@ -44,13 +46,13 @@ def extract(
     """
     from ambiguity_nlu.inputs import load_data
 
-    rows = load_data(data, store=store, kind="prompts", templates=template, chat=chat, **reading)
+    rows = load_data(data, store=store, prompted=True, templates=template, chat=chat, **reading)
     known = store.model(model)
     pooling = pooling or known.default_pooling
-    counts = store.extract_data(rows, known, layers, pooling, "end" if truncate else None)
+    counts = store.extract_data(rows, known, layers, pooling, "end" if truncate else None, shard)
     result = {"config": rows.name, "model": known.name, "model_id": known.id, "dtype": known.dtype, "pooling": pooling}
     result |= {"layers": len(known.layers(layers, pooling))} | vars(counts)
-    show_rows(list(result), [list(result.values())], format_)
+    show_record(result, format_)
 
 
 @click.command()

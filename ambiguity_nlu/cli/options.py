@@ -99,3 +99,31 @@ def running_options(command: Command) -> Command:
         return result
 
     return configured
+
+
+def _shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    part, _, count = value.partition("/")
+    if not (part.isdecimal() and count.isdecimal()):
+        raise click.BadParameter("write it as I/N, such as 2/8")
+    return int(part), int(count)
+
+
+def cluster_options(command: Command) -> Command:
+    """Below `running_options`: spread the work. The command is passed `shard`."""
+
+    @click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this dask scheduler.")
+    @click.option("--workers", type=click.IntRange(1, 256), help="Run on this many local processes, one for each GPU.")
+    @click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, counted from 0 or from 1.")
+    @functools.wraps(command)
+    def spread(store: Any, cluster: str | None, workers: int | None, **options: Any) -> Any:
+        if cluster and workers:
+            raise click.UsageError("Give --cluster or --workers, not both.")
+        store.workers.cluster = cluster or workers
+        try:
+            return command(store=store, **options)
+        finally:
+            store.workers.close()
+
+    return spread

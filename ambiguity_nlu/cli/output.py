@@ -6,7 +6,7 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,10 @@ LIST_ITEMS = 4
 
 def show(frame: pl.DataFrame, format_: str, title: str | None = None) -> None:
     show_rows(frame.columns, frame.iter_rows(), format_, title)
+
+
+def show_record(record: Mapping[str, Any], format_: str) -> None:
+    show_rows(list(record), [list(record.values())], format_)
 
 
 def show_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format_: str, title: str | None = None) -> None:

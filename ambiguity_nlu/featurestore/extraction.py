@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput, StoreError
-from ambiguity_nlu.featurestore.index import Places
 from ambiguity_nlu.featurestore.keys import Keys
 from ambiguity_nlu.featurestore.model import Model
 from ambiguity_nlu.featurestore.runtime import Counts
 from ambiguity_nlu.featurestore.segments import RAW_TYPES, Array, runs
+from ambiguity_nlu.featurestore.writer import Writer
 from ambiguity_nlu.progress import note, progress
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class Request:
     """Rising, without repeats."""
     allow_empty: bool = False
 
+    def only(self, rows: Array | list[bool]) -> Request:
+        return replace(self, keys=self.keys[rows])
+
 
 @dataclass(frozen=True)
 class Missing:
@@ -48,6 +51,13 @@ class Missing:
     """[rows, layers]: true where a vector is lacking."""
     unrecorded: Array
     """The prompts that need a key, whether or not they need a run."""
+
+    def groups(self, layers: list[int]) -> Iterator[tuple[Array, list[int]]]:
+        """The rows that lack the same ones of the request's `layers`, with those."""
+        _, patterns = np.unique(_as_rows(np.packbits(self.layers, axis=1)), return_inverse=True)
+        order = np.argsort(patterns, kind="stable")
+        for alike in (order[run] for run in runs(patterns[order])):
+            yield self.rows[alike], np.array(layers)[self.layers[alike[0]]].tolist()
 
 
 def survey(store: FeatureStore, request: Request) -> Missing:
@@ -67,8 +77,13 @@ def fill(store: FeatureStore, request: Request) -> Counts:
     if len(missing.rows):
         check(store, request, missing)
         with progress("Extracting", len(missing.rows), "prompts") as advance:
-            compute(store, request, missing, advance)
-    record(store, request, np.setdiff1d(missing.unrecorded, missing.rows[missing.layers.all(axis=1)]))
+            if store.workers.remote:
+                parts = store.workers.parts(len(missing.rows), WINDOW_PROMPTS)
+                for done in store.workers.map(store, _job, (request.only(missing.rows[part]) for part in parts)):
+                    advance(done)
+            else:
+                compute(store, request, missing, advance)
+    record(store, request, missing)
     counts = Counts(len(missing.rows), len(request.keys) - len(missing.rows))
     store.counts += counts
     return counts
@@ -81,13 +96,14 @@ def check(store: FeatureStore, request: Request, missing: Missing) -> None:
     sizes = np.fromiter((len(prompt.encode()) for prompt in keys.prompts[rows]), np.int64, len(rows))
     for row, size in zip(rows.tolist(), sizes.tolist(), strict=True):
         if not request.allow_empty and not keys.prompts[row].strip():
-            raise BadInput(f"Prompt {row + 1} is empty. Remove it, or give it text.")
+            raise BadInput(f"Prompt {keys.rows[row] + 1} is empty. Remove it, or give it text.")
         if size > MOST_CHARACTERS:
-            raise BadInput(f"Prompt {row + 1} has {size:,} bytes, and the limit is {MOST_CHARACTERS:,}.")
+            raise BadInput(f"Prompt {keys.rows[row] + 1} has {size:,} bytes, and the limit is {MOST_CHARACTERS:,}.")
     # A token is rarely less than a byte, so most prompts need no tokenising here. `compute` checks them all.
     unpooled, chat = keys.readout.pooling == "none", any(template.chat for template in keys.templates)
     doubtful = rows if unpooled or chat else rows[sizes + 8 > model.max_tokens]
-    counted = sum(len(ids) for part in _windows(keys, doubtful) for ids in _token_ids(model.load(), request, part))
+    windows = map(request.only, _windows(keys, doubtful))
+    counted = sum(store.workers.map(store, _count_tokens, windows)) if len(doubtful) else 0
 
     widths = np.array(model.widths(keys.readout.pooling))[request.layers]
     values = missing.layers.sum(axis=0) @ widths * (counted / len(rows) if unpooled else 1)
@@ -103,31 +119,37 @@ def check(store: FeatureStore, request: Request, missing: Missing) -> None:
 
 def compute(store: FeatureStore, request: Request, missing: Missing, advance: Callable[[int], None]) -> None:
     from ambiguity_nlu.featurestore.engine.states import reader_of
-    from ambiguity_nlu.featurestore.writer import Writer
 
     loaded = request.model.load()
     store.remember_templates(request.keys.templates)
-    _, patterns = np.unique(_as_rows(np.packbits(missing.layers, axis=1)), return_inverse=True)
-    order = np.argsort(patterns, kind="stable")
-    for same_layers in runs(patterns[order]):
-        chosen = order[same_layers]
-        layers = np.array(request.layers)[missing.layers[chosen[0]]].tolist()
+    for alike, layers in missing.groups(request.layers):
         with Writer(store, request, layers) as writer:
-            for rows in _windows(request.keys, missing.rows[chosen]):
+            for rows in _windows(request.keys, alike):
                 ids = _token_ids(loaded, request, rows)
                 for batch in reader_of(loaded).read(ids, layers, request.keys.readout.pooling):
                     writer.add(rows[list(batch.prompts)], [len(ids[prompt]) for prompt in batch.prompts], batch.vectors)
                     advance(len(batch.prompts))
 
 
-def record(store: FeatureStore, request: Request, rows: Array) -> None:
-    """Give these prompts keys under their own templates, for vectors that the same input has under another."""
+def record(store: FeatureStore, request: Request, missing: Missing) -> None:
+    """Give keys to the prompts whose vectors were computed under another template."""
+    rows = np.setdiff1d(missing.unrecorded, missing.rows[missing.layers.all(axis=1)])
     if len(rows) and store.writable:
         store.remember_templates(request.keys.templates[rows])
         rows = _distinct(rows, np.column_stack([request.keys.inputs, request.keys.template_ids]))
         for start in range(0, len(rows), LOOKUP_PROMPTS):
             keys = request.keys[rows[start : start + LOOKUP_PROMPTS]]
-            store.index.commit(keys.table(), request.layers, Places.empty(len(keys), len(request.layers)))
+            store.index.commit(keys.table(), request.layers)
+
+
+def _job(store: FeatureStore, request: Request) -> int:
+    """A worker's part. If another worker died doing it, what that one committed is not done again."""
+    compute(store, request, survey(store, request), lambda done: None)
+    return len(request.keys)
+
+
+def _count_tokens(store: FeatureStore, request: Request) -> int:
+    return sum(map(len, _token_ids(request.model.load(), request, np.arange(len(request.keys)))))
 
 
 def _as_rows(array: Array) -> Array:
@@ -158,7 +180,7 @@ def _token_ids(loaded: Loaded, request: Request, rows: Array) -> list[list[int]]
         wrapped: iter(loaded.encode(keys.prompts[chat == wrapped].tolist(), wrapped)) for wrapped in (False, True)
     }
     result = []
-    for row, prompt, wrapped in zip(rows.tolist(), keys.prompts, chat.tolist(), strict=True):
+    for row, prompt, wrapped in zip(keys.rows.tolist(), keys.prompts, chat.tolist(), strict=True):
         ids = next(encoded[wrapped])
         if len(ids) > limit and keep == "none":
             raise BadInput(

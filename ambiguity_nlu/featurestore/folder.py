@@ -88,10 +88,10 @@ def publish(staged: Path, target: Path) -> None:
     """Sync, then rename: after a crash the target is whole or absent."""
     if not target.parent.exists():
         target.parent.mkdir(exist_ok=True)
-        _sync(target.parent.parent)
-    _sync(staged)
+        sync(target.parent.parent)
+    sync(staged)
     staged.replace(target)
-    _sync(target.parent)
+    sync(target.parent)
 
 
 def names_in(folder: Path) -> list[str]:
@@ -101,7 +101,7 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

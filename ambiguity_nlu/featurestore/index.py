@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ambiguity_nlu.errors import StoreError
+from ambiguity_nlu.featurestore.folder import publish
 from ambiguity_nlu.featurestore.log import Commit, Log
-from ambiguity_nlu.featurestore.segments import Array, file_name
+from ambiguity_nlu.featurestore.segments import Array, Staged, file_name
 
 COLUMNS = "input_high, input_low, template_id, segment, row, tokens, layers"
 
@@ -29,6 +30,9 @@ class Places:
     @classmethod
     def empty(cls, prompts: int, layers: int) -> "Places":
         return cls(*(np.zeros((prompts, layers), kind) for kind in (np.int64, np.int32, np.int32, bool)))
+
+    def __getitem__(self, chosen: Any) -> "Places":
+        return Places(*(part[chosen] for part in vars(self).values()))
 
 
 class Index:
@@ -61,28 +65,30 @@ class Index:
         places.keyed.flat[cells[found["own"].to_numpy()[source]]] = True
         return places
 
-    def commit(self, keys: pa.Table, layers: Sequence[int], offered: Places) -> int:
-        """Record the keys that are not there yet, and return how many rows that took.
+    def commit(
+        self, keys: pa.Table, layers: Sequence[int], new: Staged | None = None, tokens: Array | None = None
+    ) -> None:
+        """Record the keys that are not there yet. `new` holds their vectors in order, `tokens` rows for each.
 
-        A vector that is already stored for the same input wins over the one offered, so no value ever changes.
+        A vector that is already stored for the same input wins over the new one, so no value ever changes.
         """
+        tokens = np.ones((len(keys), 1), int) if tokens is None else tokens[:, None]
         numbers = {name: keys[name].to_numpy() for name in ("input_high", "input_low", "template_id")}
         with self.log.folder.lock(), self._turn:
             stored = self.locate(numbers, layers)
             taken = stored.segment != 0
-            segment = np.where(taken, stored.segment, offered.segment)
+            segment = np.where(taken, stored.segment, new.id if new else 0)
             position, column = np.nonzero(~stored.keyed & (segment != 0))
             if not len(position):
-                return 0
-            for name in map(file_name, np.unique(segment[position, column]).tolist()):
-                if not (self.log.folder.segments / name).exists():
-                    raise StoreError(f"Segment {name} was deleted before its commit. Repeat the command.")
+                return
+            if new and not taken.all():
+                publish(new.path, self.log.folder.segments / file_name(new.id))
             cells = {
                 "position": position,
                 "layer": np.asarray(layers)[column],
                 "segment": segment[position, column],
-                "row": np.where(taken, stored.row, offered.row)[position, column],
-                "tokens": np.where(taken, stored.tokens, offered.tokens)[position, column],
+                "row": np.where(taken, stored.row, tokens.cumsum(axis=0) - tokens)[position, column],
+                "tokens": np.where(taken, stored.tokens, tokens)[position, column],
             }
             self._connection.register("cells", pa.table(cells))
             self._connection.register("fresh", keys.append_column("position", pa.array(np.arange(len(keys)))))
@@ -92,7 +98,6 @@ class Index:
                        SELECT position, segment, row, tokens, list_sort(list(layer)) AS layers FROM cells GROUP BY ALL
                    ) USING (position) ORDER BY segment, row""",
             )
-            return len(np.unique(position))
 
     def _refresh(self) -> None:
         live = self.log.live()

@@ -44,6 +44,8 @@ class Keys:
     inputs: Array
     """[prompts, 2]: 128 bits that are equal when the computation is, whatever the template is called."""
     template_ids: Array
+    rows: Array
+    """Each prompt's place among those the user gave, for messages."""
 
     @classmethod
     def of(cls, readout: Readout, prompts: Sequence[str], templates: Template | Sequence[Template]) -> "Keys":
@@ -58,13 +60,14 @@ class Keys:
             np.broadcast_to(np.fromiter(chosen, object, len(chosen)), len(prompts)),
             hashes.view("<i8").reshape(-1, 2) ^ numbers[:, :2],
             np.broadcast_to(numbers[:, 2], len(prompts)),
+            np.arange(len(prompts)),
         )
 
     def __len__(self) -> int:
         return len(self.prompts)
 
-    def __getitem__(self, chosen: Array | slice) -> "Keys":
-        parts = (self.prompts, self.templates, self.inputs, self.template_ids)
+    def __getitem__(self, chosen: Array | slice | list[bool]) -> "Keys":
+        parts = (self.prompts, self.templates, self.inputs, self.template_ids, self.rows)
         return Keys(self.readout, *(part[chosen] for part in parts))
 
     def numbers(self) -> dict[str, Array]:

@@ -38,7 +38,7 @@ class Log:
         self.folder = folder
         self.table = table
         self.path = folder.tables / table.name
-        self._intact: set[Commit] = set()
+        self._checked: dict[Commit, int] = {}
 
     def listed(self) -> list[Commit]:
         """Every file, replaced ones too."""
@@ -54,15 +54,19 @@ class Log:
         raise DamagedStore(f"{self.path} has lost the file of {missing[0]}. {REPAIR}")
 
     def intact(self, commit: Commit) -> bool:
-        return checksum(self.path / commit.name) == commit.checksum
+        """A file is read for this once, and again only if it has been touched since."""
+        path = self.path / commit.name
+        touched = path.stat().st_ctime_ns
+        if self._checked.get(commit) != touched and checksum(path) == commit.checksum:
+            self._checked[commit] = touched
+        return self._checked.get(commit) == touched
 
     def query(self, commits: Sequence[Commit] | None = None) -> str:
-        """SQL for the rows of these files, by default the live ones. Each is checked on its first use."""
+        """SQL for the rows of these files, by default the live ones. A damaged one is refused."""
         commits = self.live() if commits is None else commits
-        for commit in set(commits) - self._intact:
+        for commit in commits:
             if not self.intact(commit):
                 raise DamagedStore(f"{self.path / commit.name} does not match its checksum. {REPAIR}")
-            self._intact.add(commit)
         if not commits:
             nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in self.table.columns.items())
             return f"(SELECT {nulls} LIMIT 0)"
@@ -95,7 +99,6 @@ class Log:
                 raise OSError(str(error)) from error
             commit = Commit(first, last, checksum(staged))
             publish(staged, self.path / commit.name)
-        self._intact.add(commit)
 
 
 @lru_cache(maxsize=65_536)

@@ -9,6 +9,7 @@ from operator import index
 from typing import TYPE_CHECKING, Any
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.template import text_hash
 
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
@@ -76,6 +77,10 @@ class Model:
     def load(self, head: bool = False) -> Loaded:
         """Load the weights, unless they are those the store loaded last."""
         return self._registry.load(self.name, self.content, self.dtype, head)
+
+
+def model_id(content: str, dtype: str) -> str:
+    return text_hash(f"{content}\n{dtype}")[:16]
 
 
 def _parse(text: str, count: int) -> list[int]:

@@ -12,7 +12,7 @@ from ambiguity_nlu.errors import BadInput, DamagedStore, StoreError
 from ambiguity_nlu.featurestore.extraction import Request, fill
 from ambiguity_nlu.featurestore.index import Places
 from ambiguity_nlu.featurestore.runtime import Counts
-from ambiguity_nlu.featurestore.segments import RAW_TYPES, Segment, as_tensor, runs
+from ambiguity_nlu.featurestore.segments import RAW_TYPES, Array, Segment, as_tensor, runs, spans
 
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.store import FeatureStore
@@ -27,14 +27,17 @@ class Selection:
     layers: list[int]
     width: int
     dtype: str
-    unpooled: bool
+    unpooled: bool = False
 
     def read(self, prompts: slice | list[int] = slice(None)) -> Any:
-        segment, row = self.places.segment[prompts], self.places.row[prompts]
-        tokens = self.places.tokens[prompts, 0]
-        if self.unpooled:
-            within = np.arange(tokens.sum()) - np.repeat(tokens.cumsum() - tokens, tokens)
-            segment, row = np.repeat(segment, tokens, axis=0), np.repeat(row, tokens, axis=0) + within[:, None]
+        tensor = as_tensor(self.rows(prompts))
+        return list(tensor.split(self.places.tokens[prompts, 0].tolist())) if self.unpooled else tensor
+
+    def rows(self, prompts: slice | list[int] = slice(None)) -> Array:
+        """[rows, layers, width]: a row for each prompt, or for each of its tokens."""
+        segment, row, tokens = self.places.segment[prompts], self.places.row[prompts], self.places.tokens[prompts, 0]
+        if (tokens > 1).any():
+            segment, row = np.repeat(segment, tokens, axis=0), spans(row, tokens)
         result = np.empty((len(row), len(self.layers), self.width), RAW_TYPES[self.dtype])
 
         # Layers that were computed together lie in the same places: they are sorted once, and each file opened once.
@@ -47,7 +50,7 @@ class Selection:
             for run in runs(files):
                 targets = [(self.layers[column], result[:, column]) for column in columns]
                 Segment(self.folder, int(files[run.start])).copy(rows[run], targets, order[run])
-        return list(as_tensor(result).split(tokens.tolist())) if self.unpooled else as_tensor(result)
+        return result
 
 
 def select(store: FeatureStore, request: Request, layers: list[int]) -> Selection:
@@ -66,8 +69,7 @@ def select(store: FeatureStore, request: Request, layers: list[int]) -> Selectio
     if not places.segment.all():
         raise StoreError("These rows were removed from the store while they were being read. Repeat the command.")
     if layers != request.layers:
-        columns = np.searchsorted(request.layers, layers)
-        places = Places(*(part[:, columns] for part in vars(places).values()))
+        places = places[:, np.searchsorted(request.layers, layers)]
     return Selection(store.folder.segments, places, layers, next(iter(widths)), model.dtype, pooling == "none")
 
 

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore import model_files
-from ambiguity_nlu.featurestore.model import Model
+from ambiguity_nlu.featurestore.model import Model, model_id
 from ambiguity_nlu.featurestore.tables.core import ALIASES, MODELS
-from ambiguity_nlu.template import text_hash
 
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
@@ -28,6 +27,9 @@ class Registry:
         """Aliases met in this process. They are stored once the model has loaded, and if the store is writable."""
         self._loaded: tuple[object, Loaded] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.store, "registry")
+
     def resolve(self, name: str, dtype: str | None) -> Model:
         if dtype not in (None, *DTYPES):
             raise ModelError(f"Unknown dtype {dtype!r}. Choose from: {', '.join(DTYPES)}.")
@@ -40,8 +42,14 @@ class Registry:
         if len(matching) > 1:
             choices = ", ".join(f"{row['dtype']} ({row['model_id']})" for row in matching)
             raise ModelError(f"The store holds {name} in several dtypes: {choices}. Choose one with --dtype.")
-        row = matching[0] if matching else self._register(name, content, dtype)
+        if matching:
+            row = matching[0]
+        else:
+            (row,) = self.store.workers.map(self.store, _register, [(name, content, dtype, self._sightings)])
         self._store_sightings(content)
+        return self.described(row, name)
+
+    def described(self, row: Row, name: str) -> Model:
         widths = {"encoder": row["widths"], "decoder": row["decoder_widths"] or row["widths"]}
         return Model(
             id=row["model_id"],
@@ -107,34 +115,6 @@ class Registry:
             self.store.append(ALIASES, new)
             self._sightings = [alias for alias in self._sightings if alias not in new]
 
-    def _register(self, name: str, content: str, dtype: str | None) -> Row:
-        self.store.folder.create()
-        from ambiguity_nlu.featurestore.engine.checkpoint import pick_device
-        from ambiguity_nlu.featurestore.engine.states import reader_of
-
-        folder = self._required_folder(name, content)
-        if dtype is None:
-            config = model_files.read_json(folder / "config.json")
-            own = config.get("dtype") or config.get("torch_dtype")
-            dtype = own if own in DTYPES and pick_device(self.store.runtime.device).type != "cpu" else "float32"
-        loaded = self.load(name, content, dtype, head=False)
-        reader = reader_of(loaded)
-        row = {
-            "model_id": text_hash(f"{content}\n{dtype}")[:16],
-            "model": name,
-            "content": content,
-            "dtype": dtype,
-            "architecture": loaded.module.config.model_type,
-            "kind": loaded.kind,
-            "max_tokens": loaded.max_tokens,
-            "widths": reader.stack.widths,
-            "decoder_widths": reader.decoder.widths if reader.decoder else [],
-            "has_chat_template": bool(loaded.tokenizer.chat_template),
-            "modules": json.dumps(model_files.sentence_modules(folder)),
-        }
-        self.store.append(MODELS, [row])
-        return row
-
     def load(self, name: str, content: str, dtype: str, head: bool) -> Loaded:
         from ambiguity_nlu.featurestore.engine import checkpoint
 
@@ -168,3 +148,34 @@ class Registry:
             f"Not all of this is in the store, and {name} does not hold the files that the stored rows came from. "
             "Name a folder or a Hub model that has them."
         )
+
+
+def _register(store: FeatureStore, job: tuple[str, str, str | None, list[Row]]) -> Row:
+    """Load a new model once, to learn its shape. Its dtype depends on the device, so a worker does this."""
+    from ambiguity_nlu.featurestore.engine.checkpoint import pick_device
+    from ambiguity_nlu.featurestore.engine.states import reader_of
+
+    name, content, dtype, store.registry._sightings = job
+    store.folder.create()
+    folder = store.registry._required_folder(name, content)
+    if dtype is None:
+        config = model_files.read_json(folder / "config.json")
+        own = config.get("dtype") or config.get("torch_dtype")
+        dtype = own if own in DTYPES and pick_device(store.runtime.device).type != "cpu" else "float32"
+    loaded = store.registry.load(name, content, dtype, head=False)
+    reader = reader_of(loaded)
+    row = {
+        "model_id": model_id(content, dtype),
+        "model": name,
+        "content": content,
+        "dtype": dtype,
+        "architecture": loaded.module.config.model_type,
+        "kind": loaded.kind,
+        "max_tokens": loaded.max_tokens,
+        "widths": reader.stack.widths,
+        "decoder_widths": reader.decoder.widths if reader.decoder else [],
+        "has_chat_template": bool(loaded.tokenizer.chat_template),
+        "modules": json.dumps(model_files.sentence_modules(folder)),
+    }
+    store.append(MODELS, [row])
+    return row

@@ -7,15 +7,16 @@ import mmap
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from ambiguity_nlu.errors import DamagedStore
-from ambiguity_nlu.featurestore.folder import REPAIR, Folder, publish
+from ambiguity_nlu.featurestore.folder import REPAIR, Folder, sync
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,15 +29,20 @@ STRIDE_BYTES = 524_288
 RAW_TYPES = {"float32": np.dtype("<f4"), "float16": np.dtype("<f2"), "bfloat16": np.dtype("<u2")}
 """NumPy has no bfloat16, so its bits travel as integers."""
 _FILE_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U64": "<u8"}
-NAME = re.compile(r"([0-7][0-9a-f]{15})\.safetensors")
 
 
 def file_name(segment: int) -> str:
     return f"{segment:016x}.safetensors"
 
 
-def write(folder: Folder, layers: Mapping[int, Array]) -> int:
-    """Write [rows, width] arrays as a new segment, which counts for nothing until keys that name it are committed."""
+class Staged(NamedTuple):
+    id: int
+    path: Path
+
+
+@contextmanager
+def staged(folder: Folder, layers: Mapping[int, Array]) -> Iterator[Staged]:
+    """Write [rows, width] arrays as a new segment, which is dropped unless it is published while this lasts."""
     from safetensors import SafetensorError
     from safetensors.torch import save_file
 
@@ -46,16 +52,25 @@ def write(folder: Folder, layers: Mapping[int, Array]) -> int:
         checksums = _checksummer(segment, layer, vectors)(range(-(-len(vectors) // _block_rows(vectors))))
         tensors[f"layer.{layer}"] = as_tensor(vectors)
         tensors[f"checksums.{layer}"] = as_tensor(np.array(checksums, np.uint64))
-    with folder.staged() as staged:
-        staged.touch()
-        mode = staged.stat().st_mode
+    with folder.staged() as path:
+        path.touch()
+        mode = path.stat().st_mode
         try:
-            save_file(tensors, staged)
+            save_file(tensors, path)
         except SafetensorError as error:
             raise OSError(str(error)) from error
-        staged.chmod(mode)  # safetensors makes private files, whatever the umask of a shared store.
-        publish(staged, folder.segments / file_name(segment))
-    return segment
+        path.chmod(mode)  # safetensors makes private files, whatever the umask of a shared store.
+        sync(path)  # Now, so that the commit lock is not held while the disk works.
+        yield Staged(segment, path)
+
+
+def is_cut_short(path: Path) -> bool:
+    with path.open("rb") as file:
+        size, start = path.stat().st_size, 8 + int.from_bytes(file.read(8), "little")
+        if start > size:
+            return start < 2**24  # No real header is longer, so a larger number was altered.
+        ends = re.findall(rb'"data_offsets":\[\d+,(\d+)\]', file.read(start - 8))
+    return size < start + max(map(int, ends), default=0)
 
 
 class Segment:
@@ -74,6 +89,17 @@ class Segment:
             raise self._damaged("is missing") from None
         except (ValueError, TypeError):
             raise self._damaged("has a truncated or altered header") from None
+
+    @property
+    def size(self) -> int:
+        return len(self._bytes)
+
+    def cells(self) -> int:
+        """How many vectors it holds, over all layers."""
+        return sum(len(self._tensor(name)) for name in self._header if name.startswith("layer."))
+
+    def row_bytes(self, layers: Iterable[int]) -> int:
+        return sum(self._layer(layer, 0, 0)[0][0].nbytes for layer in layers)
 
     def copy(self, rows: Array, targets: Sequence[tuple[int, Array]], places: Array) -> None:
         """For each layer and its target, `target[places] = layer[rows]`. The rows rise, and the targets are alike."""
@@ -130,6 +156,12 @@ def runs(values: Array) -> Iterator[slice]:
     """The stretches of equal values in a sorted array."""
     edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
     return map(slice, edges[:-1], edges[1:]) if len(values) else iter(())
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """Every row from each start on, for its length. With two axes, each column of `starts` is a list of its own."""
+    within = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    return np.asarray((np.repeat(starts, lengths, axis=0).T + within).T)
 
 
 def as_tensor(raw: Array) -> Tensor:

@@ -25,7 +25,7 @@ VIEWS = {
         SELECT * EXCLUDE (layers, row, step), row + step AS row, unnest(layers) AS layer,
                CASE WHEN pooling = 'none' THEN step END AS token
         FROM (SELECT *, unnest(range(tokens))::INTEGER AS step FROM stored.keys)
-        JOIN (SELECT model_id, model, dtype FROM stored.models) USING (model_id)""",
+        LEFT JOIN (SELECT model_id, model, dtype FROM stored.models) USING (model_id)""",
     "activations": f"SELECT {_ABOUT}, prompt_hash, template, template_hash, prompt, {_VECTOR} FROM stored.places",
     # Joined before `vector` is named, so that the join neither reads nor holds vectors.
     "features": f"""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from ambiguity_nlu.featurestore.registry import Registry
 from ambiguity_nlu.featurestore.runtime import Counts, Runtime
 from ambiguity_nlu.featurestore.tables.core import KEYS, TEMPLATES
 from ambiguity_nlu.featurestore.tables.table import Table
+from ambiguity_nlu.featurestore.workers import Shard, Workers, in_shard
 from ambiguity_nlu.template import RAW, Template
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ ModelName = str | Path | Model
 class FeatureStore:
     """A folder of model results that any number of processes read and write at once.
 
-    `path` defaults to AMBI_STORE, else to a folder in the user's data directory. The rest is as in `Runtime`.
+    `path` defaults to AMBI_STORE, else to a folder in the user's data directory. `cluster` is as in `Workers`,
+    and the rest as in `Runtime`.
     """
 
     def __init__(
@@ -49,10 +51,12 @@ class FeatureStore:
         device: str | None = None,
         device_map: str | None = None,
         trust_remote_code: bool = False,
+        cluster: Any = None,
     ) -> None:
         self.path = Path(path or os.environ.get("AMBI_STORE") or _default_path()).expanduser().absolute()
         self.folder = Folder(self.path)
         self.runtime = Runtime(_dtype_name(dtype), device, device_map, trust_remote_code)
+        self.workers = Workers(cluster)
         self.counts = Counts()
         self.registry = Registry(self)
         self._logs: dict[str, Log] = {}
@@ -66,8 +70,7 @@ class FeatureStore:
         return f"FeatureStore({str(self.path)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the folder for itself."""
-        return type(self), (self.path,), {"runtime": self.runtime}
+        return _opened, (self.path, self.runtime)
 
     @property
     def writable(self) -> bool:
@@ -112,11 +115,14 @@ class FeatureStore:
 
         return StoredVectors(self, *self.request(prompts, model, **options))
 
-    def extract(self, prompts: Prompts, model: ModelName, *args: Any, **options: Any) -> Counts:
+    def extract(
+        self, prompts: Prompts, model: ModelName, *args: Any, shard: Shard | None = None, **options: Any
+    ) -> Counts:
         """Compute what `activations` with the same arguments would lack, and read nothing."""
         from ambiguity_nlu.featurestore import extraction
 
-        return extraction.fill(self, self.request(prompts, model, *args, **options)[0])
+        request, _ = self.request(prompts, model, *args, **options)
+        return extraction.fill(self, request.only(in_shard(request.keys.prompts, shard)) if shard else request)
 
     def extract_data(
         self,
@@ -125,6 +131,7 @@ class FeatureStore:
         layers: Layers = None,
         pooling: str | None = None,
         truncate: str | None = None,
+        shard: Shard | None = None,
     ) -> Counts:
         """Extract a dataset's prompts and snapshot its rows, which then show in the `features` view."""
         if "prompt" not in data.rows.columns:
@@ -132,7 +139,9 @@ class FeatureStore:
         model = self.model(model)
         templates = [data.templates[name] for name in data.rows["template"]]
         prompts = data.rows["prompt"].to_list()
-        counts = self.extract(prompts, model, layers, pooling or model.default_pooling, templates, truncate)
+        counts = self.extract(
+            prompts, model, layers, pooling or model.default_pooling, templates, truncate, shard=shard
+        )
         self.snapshot(data)
         return counts
 
@@ -239,6 +248,12 @@ class FeatureStore:
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
         return sql.new_connection()
+
+
+@lru_cache(maxsize=1)
+def _opened(path: Path, runtime: Runtime) -> FeatureStore:
+    """A worker opens the store for itself, once, and so keeps its model loaded from job to job."""
+    return FeatureStore(path, **vars(runtime))
 
 
 def _default_path() -> Path:

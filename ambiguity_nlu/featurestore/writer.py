@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore import segments
-from ambiguity_nlu.featurestore.index import Places
+from ambiguity_nlu.featurestore.keys import Keys
 from ambiguity_nlu.featurestore.segments import Array
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from ambiguity_nlu.featurestore.extraction import Request
     from ambiguity_nlu.featurestore.store import FeatureStore
 
@@ -28,7 +28,7 @@ SEGMENT_BYTES = 64 * 2**20
 class _Part(NamedTuple):
     rows: Array
     tokens: Array
-    vectors: Sequence[Tensor]
+    vectors: list[Array]
 
 
 class Writer:
@@ -53,14 +53,15 @@ class Writer:
     def add(self, rows: Array, lengths: Sequence[int], vectors: Sequence[Tensor]) -> None:
         """Take each layer's vectors for these prompts of the request, which have so many tokens each."""
         tokens = np.array(lengths) if self.request.keys.readout.pooling == "none" else np.ones(len(rows), int)
-        for layer, values in zip(self.layers, vectors, strict=True):
-            if not (finite := values.sum(dim=1, dtype=torch.float64).isfinite()).all():
+        arrays = [segments.as_raw(values) for values in vectors]
+        for layer, values in zip(self.layers, arrays, strict=True):
+            if not (finite := np.isfinite(segments.as_float32(values)).all(axis=1)).all():
                 raise ModelError(
                     f"Layer {layer} of {self.request.model.name} is not finite in {self.request.model.dtype} for "
-                    f"prompt {np.repeat(rows, tokens)[~finite.numpy()].min() + 1}, so it was not stored. "
+                    f"prompt {np.repeat(self.request.keys.rows[rows], tokens)[~finite].min() + 1}, so it was not stored. "
                     "Use a dtype with more range: bfloat16 or float32."
                 )
-        self._parts.append(_Part(rows, tokens, vectors))
+        self._parts.append(_Part(rows, tokens, arrays))
         self._bytes += sum(values.nbytes for values in vectors)
         if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._since >= SEGMENT_SECONDS:
             self._flush()
@@ -75,13 +76,14 @@ class Writer:
 
     def _commit(self, parts: list[_Part]) -> None:
         rows, tokens = np.concatenate([part.rows for part in parts]), np.concatenate([part.tokens for part in parts])
-        # Joined by NumPy: torch would start a second pool of threads here, and slow the model's.
         joined = {
-            layer: np.concatenate([segments.as_raw(part.vectors[column]) for part in parts])
-            for column, layer in enumerate(self.layers)
+            layer: np.concatenate([part.vectors[column] for part in parts]) for column, layer in enumerate(self.layers)
         }
         parts.clear()
-        offered = Places.empty(len(rows), len(self.layers))
-        offered.segment[:] = segments.write(self.store.folder, joined)
-        offered.row[:], offered.tokens[:] = (tokens.cumsum() - tokens)[:, None], tokens[:, None]
-        self.store.index.commit(self.request.keys[rows].table(), self.layers, offered)
+        commit(self.store, self.request.keys[rows], joined, tokens)
+
+
+def commit(store: FeatureStore, keys: Keys, vectors: Mapping[int, Array], tokens: Array) -> None:
+    """Store each layer's vectors for these keys, which have `tokens` rows each."""
+    with segments.staged(store.folder, vectors) as new:
+        store.index.commit(keys.table(), list(vectors), new, tokens)

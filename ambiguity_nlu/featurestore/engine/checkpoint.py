@@ -73,7 +73,7 @@ class Loaded:
             raise BadInput("This model has no chat template. Leave out --chat.")
         turns = [[{"role": "user", "content": text}] for text in texts]
         wrapped = self.tokenizer.apply_chat_template(
-            turns, add_generation_prompt=True, tokenize=False, strftime_now=CHAT_DATE.strftime
+            turns, add_generation_prompt=True, tokenize=False, strftime_now=lambda form: f"{CHAT_DATE:{form}}"
         )
         return list(self.tokenizer(wrapped, add_special_tokens=False, verbose=False)["input_ids"])
 

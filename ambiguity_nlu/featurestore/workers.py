@@ -1,0 +1,142 @@
+"""Where models run: in this process, or on dask workers that write to the same folder."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ambiguity_nlu.errors import AmbiError, BadInput, StoreError
+from ambiguity_nlu.progress import note
+
+if TYPE_CHECKING:
+    from ambiguity_nlu.featurestore.store import FeatureStore
+
+Result = TypeVar("Result")
+Shard = tuple[int, int]
+"""Part I of N. I is taken modulo N, so job arrays may count from 0 or from 1."""
+
+CONNECT_SECONDS = 15
+JOBS_IN_FLIGHT = 1024
+_ONE_MODEL_RUN = threading.Lock()
+
+
+class Workers:
+    """`cluster` is a scheduler's address, a dask Client or cluster, or a number of local processes to start.
+
+    Nothing is connected or started until there is something to compute.
+    """
+
+    def __init__(self, cluster: Any = None) -> None:
+        self.cluster = cluster
+        self._client: Any = None
+        self._opened = ExitStack()
+
+    @property
+    def remote(self) -> bool:
+        return self.cluster is not None
+
+    def parts(self, count: int, most: int) -> list[slice]:
+        """Cut `count` items into jobs of at most `most`, several for each worker so that all finish together."""
+        size = max(1, min(most, -(-count // (4 * max(1, len(self._connected().nthreads()))))))
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def map(self, store: FeatureStore, function: Callable[..., Result], jobs: Iterable[Any]) -> Iterator[Result]:
+        """`function(store, job)` for each job, in any order. A job whose worker dies is run again by another."""
+        if not self.remote:
+            yield from (function(store, job) for job in jobs)
+            return
+        client, jobs = self._connected(), iter(jobs)
+        from distributed import KilledWorker, as_completed
+
+        store.folder.create()
+        submitted = (client.submit(_work, function, store, _Opaque(job), pure=False) for job in jobs)
+        running = as_completed(list(islice(submitted, JOBS_IN_FLIGHT)), loop=client.loop)
+        try:
+            for future in running:
+                running.update(islice(submitted, 1))
+                if isinstance(result := future.result(), AmbiError):
+                    raise result
+                yield result
+        except KilledWorker as error:
+            raise AmbiError(
+                "One job killed every worker that ran it, most likely for lack of memory. What was committed is kept."
+            ) from error
+        finally:
+            client.cancel(list(running.futures))
+
+    def close(self) -> None:
+        self._opened.close()
+        self._client = None
+
+    def _connected(self) -> Any:
+        if self._client is None:
+            try:
+                from distributed import Client
+            except ImportError:
+                raise BadInput('Workers need dask. Install the extra: pip install ".[cluster]"') from None
+            target = self.cluster
+            if isinstance(target, int):
+                target = self._opened.enter_context(_local_cluster(target))
+            if not isinstance(target, Client):
+                try:
+                    target = self._opened.enter_context(Client(target, timeout=CONNECT_SECONDS, set_as_default=False))
+                except (OSError, ValueError) as error:
+                    raise BadInput(f"No dask scheduler answers at {self.cluster}: {error}") from None
+            if not target.nthreads():
+                note("Waiting for the cluster's first worker.")
+            self._client = target
+        return self._client
+
+
+def in_shard(texts: Collection[str], shard: Shard) -> list[bool]:
+    """Which texts are a shard's: a stretch of their sorted order, so that shared prefixes stay together."""
+    part, count = shard
+    if count < 1 or not 0 <= part <= count:
+        raise BadInput(f"Shard {part}/{count} does not exist. Number N shards from 0 or from 1, as in 2/8.")
+    ordered, part = sorted(set(texts)), part % count
+    own = set(ordered[len(ordered) * part // count : len(ordered) * (part + 1) // count])
+    return [text in own for text in texts]
+
+
+class _Opaque:
+    """Keeps dask from searching a job's lists and tuples for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _work(function: Callable[..., Result], store: FeatureStore, job: _Opaque) -> Result | AmbiError:
+    """A user's mistake is returned, as a worker would log a raised one with its traceback."""
+    if not store.folder.exists:
+        return StoreError(f"A worker cannot see {store.path}. Keep the store on a file system that all workers share.")
+    try:
+        with _ONE_MODEL_RUN:
+            return function(store, job.value)
+    except AmbiError as error:
+        return error
+
+
+def _local_cluster(count: int) -> Any:
+    """A process for each GPU in turn, or with an equal share of the CPU's threads. It listens on loopback alone."""
+    import torch
+    from distributed import Nanny, Scheduler, SpecCluster
+
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else [str(number) for number in range(torch.cuda.device_count())]
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, torch.get_num_threads() // count)))
+    private = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = private | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    workers = {
+        number: {
+            "cls": Nanny,
+            "options": options
+            | {"env": threads | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {})},
+        }
+        for number in range(count)
+    }
+    return SpecCluster(workers, {"cls": Scheduler, "options": private | {"port": 0}}, silence_logs=logging.CRITICAL)
