@@ -59,7 +59,7 @@ def _commit(api: HfApi, repo_id: str, chosen: dict[str, Built], folder: Path, pu
         advice = "Make it public in its settings" if public else "Pass --public to publish openly"
         raise BadInput(f"{repo.id} exists and is {'private' if public else 'public'}. {advice}, or use another name.")
     present = {file.rfilename for file in repo.siblings or ()} - {".gitattributes"}
-    if present - {"README.md"} and MANIFEST not in present:
+    if present and MANIFEST not in present:
         raise BadInput(f"{repo.id} holds files that `ambi publish` did not put there. Publish under another name.")
     before = {}
     if MANIFEST in present:

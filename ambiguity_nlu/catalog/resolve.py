@@ -1,6 +1,7 @@
 """What a --template value means."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def _from_file(path: Path) -> Template:
     if path.stat().st_size > MAX_TEMPLATE_BYTES:
         raise BadInput(f"{path} is over 1 MB, the limit for a template. Check that it is the right file.")
     try:
-        # Editors end a file with a line break that is no part of the prompt.
-        return Template(path.stem, path.read_text(encoding="utf-8-sig").rstrip("\n"))
+        # Editors end a file with line breaks that are no part of the prompt.
+        return Template(path.stem, re.sub(r"\n\s*\Z", "", path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -16,7 +16,9 @@ from ambiguity_nlu.readers.names import place, quoted
 MISSING = frozenset({"", "-", "–", "—", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "<na>"})
 """How people and programs write that a number is missing, in lower case."""
 
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = {",": r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", ".": r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"}
+"""Numbers in which each mark could be grouping thousands."""
+TWO_READINGS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def texts(frame: pl.DataFrame, name: str, *, required: bool = False, strip: bool = True) -> pl.Series:
@@ -34,8 +36,17 @@ def texts(frame: pl.DataFrame, name: str, *, required: bool = False, strip: bool
 
 
 def numbers(frame: pl.DataFrame, name: str) -> pl.Series:
-    """A column as floats. A decimal comma is read; a form such as 1,234, which has two readings, is refused."""
-    return parsed(frame, name, number, pl.Float64())
+    """A column as floats. The other cells say whether 1,234 has a decimal comma; where none does, it is refused."""
+    if frame.schema[name].is_numeric() and not frame[name].cast(pl.Float64).is_infinite().any():
+        return frame[name].cast(pl.Float64).fill_nan(None)
+    mark = decimal_mark(texts(frame, name))
+    return parsed(frame, name, lambda cell: number(cell, mark), pl.Float64())
+
+
+def decimal_mark(cells: pl.Series) -> str | None:
+    """The one mark that the cells with a single reading use, if there is one."""
+    marks = cells.filter(~cells.str.contains(TWO_READINGS)).str.extract(r"^[^.,]*([.,])[^.,]*$").drop_nulls().unique()
+    return str(marks[0]) if len(marks) == 1 else None
 
 
 def lists(frame: pl.DataFrame, name: str, separators: str = "") -> pl.Series:
@@ -60,16 +71,18 @@ def parsed(frame: pl.DataFrame, name: str, parse: Callable[[str], Any], dtype: p
     return cells.to_frame("cell").join(table, on="cell", how="left", maintain_order="left")["value"].alias(name)
 
 
-def number(cell: str | None) -> float | None:
+def number(cell: str | None, decimal: str | None = None) -> float | None:
     if cell is None or cell.strip().casefold() in MISSING:
         return None
     text = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", cell.strip()).replace("−", "-")
-    if _GROUPED.fullmatch(text):
-        raise ValueError(f"could be {text.replace(',', '')} or {text.replace(',', '.')}. Write the one you mean.")
-    if re.fullmatch(r"[+-]?\d{1,3}(,\d{3})+\.\d+|[+-]?\d{1,3}(,\d{3}){2,}", text):
-        text = text.replace(",", "")
-    elif re.fullmatch(r"[+-]?\d{1,3}(\.\d{3})+,\d+", text):
-        text = text.replace(".", "")
+    for mark, grouped in _GROUPED.items():
+        if re.fullmatch(grouped, text):
+            unsure = re.match(TWO_READINGS, text)
+            if unsure and mark == "," and decimal is None:
+                raise ValueError(
+                    f"could be {text.replace(',', '')} or {text.replace(',', '.')}. Write the one you mean."
+                )
+            text = text if unsure and mark == (decimal or ".") else text.replace(mark, "")
     try:
         value = float(text.replace(",", "."))
     except ValueError:

@@ -13,6 +13,9 @@ from ambiguity_nlu.readers.names import LINE, fold, quoted
 
 SEPARATORS = ",\t;|"
 SAMPLE_ROWS = 100
+TITLE_ROWS = 5
+WHOLE_LINE = "\x1f"
+"""A separator that text does not hold, for a table of one column."""
 CHUNK_ROWS = 20_000
 MAX_CELL = 2**24
 
@@ -32,7 +35,7 @@ class Layout(NamedTuple):
 
 def read_delimited(file: TextIO, expected: Collection[str], usual: str) -> pl.DataFrame:
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
-    known = {fold(name) for name in expected}
+    known = {fold(name) for name in expected if name}
     layouts = [found for separator in SEPARATORS if (found := _layout(file, separator, known, usual))]
     if not layouts:
         return pl.DataFrame()
@@ -58,10 +61,11 @@ def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout
         raise BadInput(f"line {reader.line_num}: {error}. Look for a quotation mark that is never closed.") from None
     if not rows:
         return None
-    # A title has fewer cells than the header under it.
+    # A title has fewer cells than the header under it, unless the table has one column.
     candidates: list[tuple[int, list[str]]] = []
-    for line, row in rows:
-        if not candidates or _filled(row) > _filled(candidates[-1][1]):
+    for position, (line, row) in enumerate(rows):
+        widest = _filled(candidates[-1][1]) if candidates else 0
+        if _filled(row) > widest or (position < TITLE_ROWS and len(row) == 1 and fold(row[0]) in known):
             candidates.append((line, row))
     width = Counter(_filled(row) for _, row in reversed(rows)).most_common(1)[0][0]
 
@@ -74,7 +78,11 @@ def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout
     evenness = sum(len(row) == len(names) for row in below) / len(rows) if len(names) > 1 else 0
     if separator != usual and evenness < 0.5 and not merit(names)[0]:
         evenness = -1
-    return Layout(merit(names)[0], evenness, separator == usual, len(names), separator, line, names)
+    widths = {len(row) for row in below[1:]}
+    whole_lines = len(names) == 1 and 1 in widths
+    return Layout(
+        merit(names)[0], evenness, separator == usual, len(names), WHOLE_LINE if whole_lines else separator, line, names
+    )
 
 
 def _filled(row: list[str]) -> int:
@@ -112,7 +120,7 @@ def _rows(file: TextIO, layout: Layout, quoting: bool) -> Iterator[list[str]]:
     try:
         for row in reader:
             start, line = line, layout.header_line + reader.line_num + 1
-            if row == layout.names or not any(map(str.strip, row)):
+            if row in (layout.names, ["```"]) or not any(map(str.strip, row)):
                 continue
             if line > start + 1 and layout.separator == "\t" and any("\t" in cell and "\n" in cell for cell in row):
                 raise BadInput(f"line {start}: a quotation mark opens a cell that swallows the next row. Close it.")

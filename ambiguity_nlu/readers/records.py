@@ -35,7 +35,8 @@ def _parse(text: str, first_line: int) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         where = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise BadInput(f"{where} is not valid JSON ({error.msg}). Mend or remove it.") from None
+        near = text[max(error.pos - 15, 0) : error.pos + 15].strip()
+        raise BadInput(f"{where} is not valid JSON ({error.msg}), near {near!r}. Mend or remove it.") from None
     except (RecursionError, ValueError) as error:
         raise BadInput(f"the JSON from line {first_line} cannot be read ({error}). Mend or remove it.") from None
 

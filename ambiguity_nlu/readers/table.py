@@ -55,7 +55,7 @@ def _read(path: Path, suffix: str, expected: Collection[str]) -> pl.DataFrame:
         return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     with open_text(path) as file:
         if "\0" in file.read(4096):
-            raise BadInput("this is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).")
+            raise BadInput("it holds NUL characters, as UTF-16 does. Save it as UTF-8 text (in Excel: CSV UTF-8).")
         file.seek(0)
         if suffix == ".txt":
             lines = [(line.removesuffix("\n"), f"line {n}") for n, line in enumerate(file, 1) if line.strip()]

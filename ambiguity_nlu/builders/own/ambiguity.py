@@ -8,8 +8,16 @@ import polars as pl
 
 from ambiguity_nlu.builders.ambiguity import assemble
 from ambiguity_nlu.builders.labels import from_sets, from_votes
-from ambiguity_nlu.builders.own.evidence import cleaned, counted, flags, label_order, listed
-from ambiguity_nlu.builders.own.roles import Roles, check_ids
+from ambiguity_nlu.builders.own.evidence import (
+    cleaned,
+    counted,
+    counted_in_lists,
+    flags,
+    label_order,
+    listed,
+    look_like_counts,
+)
+from ambiguity_nlu.builders.own.roles import Roles, check_ids, respelled
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.catalog.templates import NLI_LABELS, TASK_FIELDS, TASK_LABELS
 from ambiguity_nlu.data import Data
@@ -74,7 +82,7 @@ def _with_label_settled(roles: Roles) -> Roles:
     values = set(cleaned(texts(roles.frame, label)).drop_nulls().unique())
     binary = bool(values) and values <= {"0", "1"}
     if (values and values <= {"clear", "unambiguous", "ambiguous"}) or (
-        binary and roles.one("prompt") and roles.one("gold")
+        binary and find_column(roles.frame, "prompt_hash")
     ):
         return Roles(roles.frame, roles.named | {"ambiguous": [label]})
     if binary and not any(roles.all(role) for role in ("ambiguous", "votes", "label_set")):
@@ -102,7 +110,7 @@ def _fields(roles: Roles) -> dict[str, pl.Series]:
     else:
         raise roles.missing("the text", "text=NAME", "premise=NAME --column hypothesis=NAME")
     return {
-        field: texts(roles.frame, name, required=True, strip=field != "prompt").alias(field)
+        field: respelled(texts(roles.frame, name, required=True, strip=field != "prompt")).alias(field)
         for field, name in columns.items()
     }
 
@@ -139,14 +147,17 @@ def _agreed(roles: Roles, rows: pl.DataFrame, cells: pl.Series, what: str) -> pl
 def _annotations(roles: Roles, role: str, rows: pl.DataFrame) -> pl.DataFrame:
     """Each item's labels, as (item, label, count)."""
     names = roles.all(role)
-    if role == "votes" and len(names) == 1 and find_column(roles.frame, "prompt_hash"):
-        raise BadInput(f"column {names[0]!r} of a built config holds counts. Use --column ambiguous=label.")
     if role == "counts" or (role == "label_set" and len(names) > 1):
-        long = counted(roles, names)
+        long = counted(roles, names) if len(names) > 1 else counted_in_lists(roles, names[0])
     else:
         long = listed(roles, names, split=role in ("votes", "label_set") and len(names) == 1)
     if long.is_empty():
         raise BadInput(f"column {names[0]!r} has no labels. Name the right one with --column {role}=NAME.")
+    if role == "votes" and role not in roles.named and len(names) == 1 and look_like_counts(long):
+        raise BadInput(
+            f"column {names[0]!r} holds lists of numbers, which could be labels or the votes for each label. "
+            f"Say which with --column votes={names[0]} or --column counts={names[0]}."
+        )
     long = long.with_columns(item=rows["item"].gather(long["row"]))
     if role == "label" and (annotators := roles.text("annotator")) is not None:
         long = long.with_columns(annotator=annotators.gather(long["row"]))

@@ -6,7 +6,7 @@ from ambiguity_nlu.builders.own.roles import Roles
 from ambiguity_nlu.catalog.templates import TASK_LABELS
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import lists, numbers, texts
-from ambiguity_nlu.readers.cells import MISSING
+from ambiguity_nlu.readers.cells import MISSING, TWO_READINGS
 from ambiguity_nlu.readers.names import place, quoted
 
 MOST_LABELS = 1000
@@ -18,8 +18,9 @@ _FLAGS |= dict.fromkeys(("0", "false", "no", "n", "clear", "unambiguous"), 0)
 
 
 def cleaned(cells: pl.Series) -> pl.Series:
-    """Labels in one spelling: lower case, and whole numbers without the `.0` that a spreadsheet adds."""
-    return cells.str.strip_chars().str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "$1")
+    """Labels in one spelling: lower case, no final full stop, and no `.0` that a spreadsheet added to a number."""
+    cells = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " ")
+    return cells.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.strip_chars_end(".")
 
 
 def listed(roles: Roles, names: list[str], split: bool) -> pl.DataFrame:
@@ -49,15 +50,39 @@ def counted(roles: Roles, names: list[str]) -> pl.DataFrame:
     parts = []
     for name in names:
         counts = numbers(roles.frame, name).fill_null(0)
-        wrong = ((counts < 0) | (counts % 1 != 0) | (counts > 1e9)).arg_true()
+        cells = texts(roles.frame, name)
+        wrong = ((counts < 0) | (counts % 1 != 0) | (counts > 1e9) | cells.str.contains(TWO_READINGS)).arg_true()
         if len(wrong):
             raise BadInput(
-                f"{place(roles.frame, wrong[0])}, column {name!r}: {counts[wrong[0]]:g} is not a number of votes. "
-                "Give whole counts, not shares."
+                f"{place(roles.frame, wrong[0])}, column {name!r}: {cells[wrong[0]]} is not a number of votes. "
+                "Give whole counts, in digits alone."
             )
         part = counts.cast(pl.Int64).to_frame("count").with_row_index("row")
-        parts.append(part.select("row", pl.lit(name.strip().lower()).alias("label"), "count"))
+        parts.append(part.select("row", pl.lit(cleaned(pl.Series([name]))[0]).alias("label"), "count"))
+    last = roles.frame.height - 1
+    if last > 2 and all(2 * part["count"][last] == part["count"].sum() for part in parts):
+        raise BadInput(f"{place(roles.frame, last)} holds the totals of the rows above it. Remove it.")
     return pl.concat(parts)
+
+
+def counted_in_lists(roles: Roles, name: str) -> pl.DataFrame:
+    """One column with a list of counts, whose positions are the labels."""
+    long = lists(roles.frame, name, SEPARATORS).to_frame("count").with_row_index("row").explode("count")
+    long = long.with_columns(label=pl.int_range(pl.len()).over("row").cast(pl.String)).drop_nulls("count")
+    wrong = long.filter(~pl.col("count").str.contains(r"^[0-9]{1,9}$"))
+    if wrong.height:
+        raise BadInput(
+            f"{place(roles.frame, wrong['row'][0])}, column {name!r}: {quoted(wrong['count'][:1])} is not a number of "
+            "votes. Give a list of whole counts, or one column for each label."
+        )
+    return long.select("row", "label", pl.col("count").cast(pl.Int64))
+
+
+def look_like_counts(long: pl.DataFrame) -> bool:
+    """Lists such as [3, 2, 0] mostly add up to the same number of annotators; lists of class numbers do not."""
+    totals = long.group_by("row").agg(pl.col("label").cast(pl.Int64, strict=False).sum())["label"]
+    numeric = long["label"].str.contains(r"^[0-9]+$").all()
+    return bool(numeric and long["label"].n_unique() > 2 and 2 * (totals == max(totals.mode())).sum() > len(totals))
 
 
 def flags(roles: Roles, name: str) -> pl.Series:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 import polars as pl
 
 from ambiguity_nlu.builders.ambiguity import content_ids
-from ambiguity_nlu.builders.own.roles import Roles, check_ids
+from ambiguity_nlu.builders.own.roles import Roles, check_ids, respelled
 from ambiguity_nlu.builders.splits import short_hashes
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
@@ -17,13 +17,14 @@ from ambiguity_nlu.readers.names import place
 
 def own_productions(name: str, roles: Roles) -> Data:
     names = roles.all("productions")
-    if not roles.one("context"):
+    context = roles.one("context") or roles.one("source") or roles.one("prompt")
+    if not context:
         raise roles.missing("the contexts", "context=NAME")
     if not names:
         raise roles.missing("the productions", "productions=NAME", "productions=NAME,NAME")
     cells = [lists(roles.frame, names[0])] if len(names) == 1 else [texts(roles.frame, name) for name in names]
     producer = roles.text("producer")
-    rows = _items(roles, [_context(roles)]).with_columns(
+    rows = _items(roles, [_context(roles.frame, context)]).with_columns(
         productions=pl.concat_list(cells), producer=pl.lit("human") if producer is None else producer.fill_null("human")
     )
     if rows["producer"].n_unique() > 1:
@@ -31,11 +32,12 @@ def own_productions(name: str, roles: Roles) -> Data:
             f"column {roles.one('producer')!r} names several producers, and a dataset has one. Keep each in a file of "
             "its own, or pool them (as for human speakers) with --column producer="
         )
+    bare = rows.select(pl.col("productions").list.drop_nulls().list.len().sum().over("id") == 0).to_series().arg_true()
+    if len(bare):
+        raise BadInput(f"{place(roles.frame, bare[0])} has a context with no {names[0]!r}. Fill or remove the row.")
     rows = rows.group_by("id", maintain_order=True).agg(
         pl.col("split", "context").first(), pl.col("productions").explode().drop_nulls(), pl.col("producer").first()
     )
-    if rows["productions"].list.len().sum() == 0:
-        raise BadInput(f"column {names[0]!r} is empty. Name the right one with --column productions=NAME.")
     return Data(name, "productions", rows, {}, {"notes": []})
 
 
@@ -44,7 +46,9 @@ def own_psychometric(name: str, roles: Roles) -> Data:
     utterance = roles.one("utterance") or roles.one("prompt")
     if utterance is None:
         raise roles.missing("the utterances", "utterance=NAME")
-    rows = _items(roles, [_context(roles), texts(frame, utterance, required=True).alias("utterance")])
+    rows = _items(
+        roles, [_context(frame, roles.one("context")), texts(frame, utterance, required=True).alias("utterance")]
+    )
     context_ids = roles.text("context_id", required=True)
     if context_ids is None:
         # Utterances without a context have nothing in common, so each is its own group.
@@ -72,16 +76,15 @@ def own_psychometric(name: str, roles: Roles) -> Data:
     return Data(name, "psychometric", rows, {}, {"task": "text", "measure": measure, "notes": []})
 
 
-def _context(roles: Roles) -> pl.Series:
+def _context(frame: pl.DataFrame, name: str | None) -> pl.Series:
     """A context is text, or a list of dialogue turns."""
-    name = roles.one("context")
     if name is None:
-        return pl.repeat("", roles.frame.height, eager=True).alias("context")
-    return lists(roles.frame, name).list.join("\n").fill_null("").alias("context")
+        return pl.repeat("", frame.height, eager=True).alias("context")
+    return lists(frame, name).list.join("\n").fill_null("").alias("context")
 
 
 def _items(roles: Roles, fields: Sequence[pl.Series]) -> pl.DataFrame:
-    rows, names = pl.DataFrame(list(fields)), [field.name for field in fields]
+    rows, names = pl.DataFrame(list(map(respelled, fields))), [field.name for field in fields]
     ids, splits = roles.text("id", required=True), roles.splits()
     rows = rows.with_columns(
         id=content_ids(rows, names) if ids is None else ids, split=pl.lit("test") if splits is None else splits
@@ -106,15 +109,27 @@ def _numbers(roles: Roles, role: str) -> pl.Series:
         return pl.repeat(None, frame.height, dtype=pl.List(pl.Float64), eager=True)
     if len(names) > 1:
         return pl.select(pl.concat_list(numbers(frame, name) for name in names)).to_series()
-    if frame.schema[names[0]].is_nested():
-        frame = frame.with_columns(lists(frame, names[0]).list.eval(pl.element().fill_null("")).list.join(";"))
-    return parsed(frame, names[0], _number_list, pl.List(pl.Float64))
+    name = names[0]
+    if frame.schema[name].is_nested():
+        return _parsed_lists(
+            frame.with_columns(lists(frame, name).list.eval(pl.element().fill_null("")).list.join(";")), name
+        )
+    cells = texts(frame, name)
+    # `4,5` is one number with a decimal comma, unless other cells show that commas separate numbers here.
+    if cells.str.contains(r"^[\[(]|[;|]|, |,\d{1,2},|\.\d{1,2},").any():
+        return _parsed_lists(frame, name)
+    if name.lower().endswith("s") and len(unsure := cells.str.contains(r"^\d{1,2},\d$").arg_true()):
+        cell = cells[unsure[0]]
+        raise BadInput(
+            f"{place(frame, unsure[0])}, column {name!r}: {cell!r} could be one number or two. "
+            f"Write {cell.replace(',', '.')} or {cell.replace(',', '; ')}."
+        )
+    return pl.select(pl.concat_list(numbers(frame, name))).to_series()
 
 
-def _number_list(cell: str) -> list[float | None]:
-    """`4,5` alone is one number with a decimal comma; `4, 5` and `4,5,3` are lists."""
-    several = cell[0] in "[(" or any(mark in cell for mark in (";", "|", ", ")) or cell.count(",") > 1
-    return [number(item) for item in items(cell, ";|,")] if several else [number(cell)]
+def _parsed_lists(frame: pl.DataFrame, name: str) -> pl.Series:
+    separators = ";|" if texts(frame, name).str.contains(r"[;|]").any() else ","
+    return parsed(frame, name, lambda cell: [number(item) for item in items(cell, separators)], pl.List(pl.Float64))
 
 
 def _paired(rows: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:

@@ -84,10 +84,10 @@ def _kind(roles: Roles, prompts_first: bool) -> Kind:
         return "prompts"
     if has("ratings", "times") and has("utterance") and (has("context") or not has(*EVIDENCE)):
         return "psychometric"
-    if has("context") and has("productions"):
-        return "productions"
-    if has("context") and has("utterance") and not has(*EVIDENCE):
+    if has("context") and has("utterance") and not has(*EVIDENCE) and "productions" not in roles.named:
         return "psychometric"
+    if has("context", "source", "prompt") and has("productions") and not has(*EVIDENCE):
+        return "productions"
     return "ambiguity" if has(*EVIDENCE) else "prompts"
 
 

@@ -35,7 +35,7 @@ USUAL_NAMES = {
     "producer": ("producer",),
     "utterance": ("utterance", "target", "sentence", "text"),
     "ratings": ("ratings", "rating", "judgements", "judgement", "judgments", "judgment"),
-    "times": ("times", "time", "reading_times", "reading_time", "rt"),
+    "times": ("times", "reading_times", "reading_time", "rt"),
     "words": ("words_fixated", "controls"),
 }
 """Each role, and the column names that take it unasked."""
@@ -121,6 +121,14 @@ def _stem(name: str) -> str | None:
 def _matching(frame: pl.DataFrame, name: str) -> list[str]:
     found = [own for own in header(frame) if "*" in name and fnmatchcase(own.casefold(), name.casefold())]
     return found or [column(frame, name)]
+
+
+def respelled(cells: pl.Series) -> pl.Series:
+    """Texts that look alike, and differ only in their kinds of space or Unicode form, all as the first is written."""
+    distinct = cells.unique(maintain_order=True).to_frame("text")
+    look = pl.col("text").str.normalize("NFC").str.replace_all(r"[^\S\n]+", " ")
+    distinct = distinct.with_columns(first=pl.col("text").first().over(look)).filter(pl.col("text") != pl.col("first"))
+    return cells.replace(distinct["text"], distinct["first"]) if distinct.height else cells
 
 
 def check_ids(rows: pl.DataFrame, frame: pl.DataFrame, fields: Sequence[str]) -> None:
