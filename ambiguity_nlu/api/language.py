@@ -42,8 +42,8 @@ def generate(
 ) -> pl.DataFrame:
     """`n` samples for each distinct context of `data`: `id`, `context`, `sample`, `text`, `ended` and `tokens`.
 
-    `sampling` takes `template`, `chat`, `stop`, `max_new_tokens`, `seed`, `truncate` and `out_of_context`.
-    See docs/generation.md.
+    `sampling` takes `template`, `chat`, `stop`, `max_new_tokens`, `seed`, `truncate`, `out_of_context`, and `shard`
+    as (I, N) for the contexts of one part. See docs/generation.md.
     """
     store = FeatureStore.of(store)
     loaded = productions.first_contexts(load_data(data, store=store, sources=sources, columns=columns), limit, split)

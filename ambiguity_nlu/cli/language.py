@@ -13,12 +13,19 @@ from ambiguity_nlu.cli.language_options import (
     samples_option,
     sampling_options,
 )
-from ambiguity_nlu.cli.options import format_option, model_option, report_option, running_options, truncate_option
+from ambiguity_nlu.cli.options import (
+    cluster_options,
+    format_option,
+    model_option,
+    report_option,
+    running_options,
+    truncate_option,
+)
 from ambiguity_nlu.cli.output import show
 
 SHOWN_CONTEXTS = 3
 SHOWN_SAMPLES = 4
-DRAWING = ("n", "limit", "split", "template", "chat", "stop", "max_new_tokens", "truncate", "out_of_context")
+DRAWING = ("n", "limit", "split", "template", "chat", "stop", "max_new_tokens", "truncate", "out_of_context", "shard")
 """Options that an import has no use for."""
 
 
@@ -40,6 +47,7 @@ DRAWING = ("n", "limit", "split", "template", "chat", "stop", "max_new_tokens", 
 @data_options
 @format_option
 @running_options
+@cluster_options
 def generate(
     data: str, file: Path | None, sampling: dict[str, Any], reading: dict[str, Any], format_: str, **options: Any
 ) -> None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ambiguity_nlu.featurestore.tables.table import Table
-from ambiguity_nlu.progress import progress
 
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.store import FeatureStore
@@ -21,7 +20,7 @@ COMMIT_SECONDS = 5.0
 
 @contextmanager
 def writing(
-    store: FeatureStore, table: Table, description: str, total: int, unit: str
+    store: FeatureStore, table: Table, advance: Callable[[int], None]
 ) -> Iterator[Callable[[dict[str, Any]], None]]:
     """Yield a function that takes a finished row. On leaving, even by Ctrl-C or an error, all are committed."""
     rows: list[dict[str, Any]] = []
@@ -36,11 +35,10 @@ def writing(
             rows.clear()
             since = time.monotonic()
 
-    with progress(description, total, unit) as advance:
-        try:
-            yield add
-        finally:
-            store.append(table, rows)
+    try:
+        yield add
+    finally:
+        store.append(table, rows)
 
 
 def stored(store: FeatureStore, table: Table, keys: pl.DataFrame, truncate: bool) -> pl.DataFrame:

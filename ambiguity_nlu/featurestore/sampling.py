@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from ambiguity_nlu.featurestore.engine.stops import STOPS
 from ambiguity_nlu.featurestore.row_writer import stored, writing
 from ambiguity_nlu.featurestore.runtime import Counts
 from ambiguity_nlu.featurestore.tables.language import GENERATIONS
+from ambiguity_nlu.progress import progress
 from ambiguity_nlu.template import RAW, Template, text_hash
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ MAX_NEW_TOKENS = 100
 LIMITS = {"n": (1, 100_000), "max_new_tokens": (1, 32_768), "seed": (0, 2**32 - 1)}
 MOST_SAMPLES = 20_000_000
 """In one call, which returns them all."""
+JOB_SAMPLES = 8192
+"""The most that a cluster's worker takes at once: a few full waves."""
 
 
 @dataclass(frozen=True)
@@ -92,24 +95,43 @@ def fill(store: FeatureStore, prompts: Sequence[str], settings: Sampling) -> Cou
     prompts = list(dict.fromkeys(prompts))
     if (wanted := len(prompts) * settings.n) > MOST_SAMPLES:
         raise BadInput(f"That is {wanted:,} samples, and one run takes {MOST_SAMPLES:,}. Split the contexts.")
-    held = dict(read(store, prompts, settings).group_by("prompt").agg("sample").iter_rows())
-    lacking = {
-        prompt: sorted(set(range(settings.n)).difference(held.get(prompt, ())))
-        for prompt in prompts
-        if len(held.get(prompt, ())) < settings.n
-    }
-    if lacking:
-        _draw(store, lacking, settings)
-    computed = sum(map(len, lacking.values()))
+    lacking = _lacking(store, prompts, settings)
+    if computed := sum(map(len, lacking.values())):
+        store.folder.create()
+        with progress("Sampling", computed, "samples") as advance:
+            if store.workers.remote:
+                ordered = sorted(lacking, key=len, reverse=True)
+                parts = store.workers.parts(len(ordered), max(1, JOB_SAMPLES // settings.n))
+                for done in store.workers.map(store, _job, ((ordered[part], settings) for part in parts)):
+                    advance(done)
+            else:
+                _draw(store, lacking, settings, advance)
     counts = Counts(computed, wanted - computed)
     store.counts += counts
     return counts
 
 
-def _draw(store: FeatureStore, lacking: dict[str, list[int]], settings: Sampling) -> None:
+def _lacking(store: FeatureStore, prompts: Sequence[str], settings: Sampling) -> dict[str, list[int]]:
+    held = dict(read(store, prompts, settings).group_by("prompt").agg("sample").iter_rows())
+    return {
+        prompt: sorted(set(range(settings.n)).difference(held.get(prompt, ())))
+        for prompt in prompts
+        if len(held.get(prompt, ())) < settings.n
+    }
+
+
+def _job(store: FeatureStore, job: tuple[list[str], Sampling]) -> int:
+    """A worker's part. If another worker died doing it, what that one committed is not drawn again."""
+    if lacking := _lacking(store, *job):
+        _draw(store, lacking, job[1], lambda done: None)
+    return sum(map(len, lacking.values()))
+
+
+def _draw(
+    store: FeatureStore, lacking: dict[str, list[int]], settings: Sampling, advance: Callable[[int], None]
+) -> None:
     from ambiguity_nlu.featurestore.engine import sampler, vocabulary
 
-    store.folder.create()
     model = language_model(store, settings.model, settings.dtype)
     loaded, key = model.load(head=True), settings.key(model)
     opened = vocabulary.open_prompts(
@@ -121,7 +143,7 @@ def _draw(store: FeatureStore, lacking: dict[str, list[int]], settings: Sampling
         jobs += [(ids, number) for number in numbers]
         shared += [key | {"prompt": prompt, "prompt_hash": text_hash(prompt), "truncated": cut}] * len(numbers)
 
-    with writing(store, GENERATIONS, "Sampling", len(jobs), "samples") as add:
+    with writing(store, GENERATIONS, advance) as add:
 
         def emit(job: int, sample: sampler.Sample) -> None:
             drawn = {"text": sample.text, "ended": sample.ended, "tokens": len(sample.tokens)}

@@ -16,6 +16,7 @@ from ambiguity_nlu.featurestore.runtime import Counts
 from ambiguity_nlu.featurestore.sampling import language_model
 from ambiguity_nlu.featurestore.tables.language import LABEL_SCORES, SURPRISAL
 from ambiguity_nlu.featurestore.tables.table import Table
+from ambiguity_nlu.progress import progress
 from ambiguity_nlu.template import RAW, Template, text_hash
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ def _score_utterances(store: FeatureStore, model: Model, rows: list[dict[str, An
     boundaries = vocabulary.boundaries(loaded)
     piece = cache(lambda token: loaded.tokenizer.decode([token], clean_up_tokenization_spaces=False))
 
-    with writing(store, SURPRISAL, "Scoring", len(rows), "utterances") as add:
+    with progress("Scoring", len(rows), "utterances") as advance, writing(store, SURPRISAL, advance) as add:
 
         def emit(number: int, scores: scorer.Scores) -> None:
             tokens, words = inputs[number].tokens, re.findall(r"\S+", rows[number]["utterance"], re.ASCII)
@@ -136,7 +137,7 @@ def _score_labels(store: FeatureStore, model: Model, lacking: pl.DataFrame, chat
     inputs = [answers[prompt][labels.index(label)] for prompt, label in lacking.select("prompt", "label").iter_rows()]
     rows = lacking.drop("prompt", "chat").to_dicts()
 
-    with writing(store, LABEL_SCORES, "Scoring", len(rows), "labels") as add:
+    with progress("Scoring", len(rows), "labels") as advance, writing(store, LABEL_SCORES, advance) as add:
 
         def emit(number: int, scores: scorer.Scores) -> None:
             add(rows[number] | {"logprob": float(scores.tokens.sum()), "truncated": inputs[number].truncated})

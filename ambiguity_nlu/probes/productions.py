@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore import imported, sampling
 from ambiguity_nlu.featurestore.sampling import MAX_NEW_TOKENS, UNBIASED, Decoding, Sampling
+from ambiguity_nlu.featurestore.workers import Shard, in_shard
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers import find_column
 from ambiguity_nlu.template import Template
@@ -32,15 +34,25 @@ def productions(
 
 
 def sample(
-    store: FeatureStore, data: Data, model: ModelName, n: int, decoding: Decoding | str = UNBIASED, **options: Any
+    store: FeatureStore,
+    data: Data,
+    model: ModelName,
+    n: int,
+    decoding: Decoding | str = UNBIASED,
+    shard: Shard | None = None,
+    **options: Any,
 ) -> tuple[list[str], pl.DataFrame]:
-    """Each row's prompt, and those prompts' samples as `sampling.read` gives them. Draws only what is missing."""
+    """Each row's prompt, and those prompts' samples as `sampling.read` gives them. Draws only what is missing.
+
+    With a `shard`, the samples are those of its prompts alone.
+    """
     if model_id := imported.model_id(store, model):
         prompts = render(data, imported.TEMPLATE, options.get("out_of_context", False))
         return prompts, imported.read(store, model_id, prompts, n, Decoding.parse(decoding), options.get("seed", 0))
     prompts, settings = plan(store, data, model, n, decoding, **options)
-    sampling.fill(store, prompts, settings)
-    samples = sampling.read(store, prompts, settings)
+    own = list(compress(prompts, in_shard(prompts, shard))) if shard else prompts
+    sampling.fill(store, own, settings)
+    samples = sampling.read(store, own, settings)
     if cut := samples.filter("truncated")["prompt"].n_unique():
         note(f"{data.name}: {cut:,} contexts were cut from the left to fit the model's window.")
     return prompts, samples

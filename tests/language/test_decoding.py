@@ -89,14 +89,15 @@ def test_a_bad_decoding_names_its_cause(text, cause):
         ("line", " \n\n", None, None),
         ("sentence", " It rained. Then", "It rained.", "sentence"),
         ("sentence", "It rained.", None, None),
-        ("sentence", "Dr. J. Roe paid $3.50 in the U.S. Senate, e.g. today. He", "Dr. J. Roe paid $3.50 in the U.S. Senate, e.g. today.", "sentence"),
+        ("sentence", "Dr. J. Roe paid $3.50. He", "Dr. J. Roe paid $3.50.", "sentence"),
+        ("sentence", "The U.S. Senate, e.g. today. He", "The U.S. Senate, e.g. today.", "sentence"),
         ("sentence", '"Why?" she asked. "Be', '"Why?" she asked.', "sentence"),
         ("sentence", 'He said "go." So did I. We', 'He said "go."', "sentence"),
         ("sentence", "So did I. We", "So did I.", "sentence"),
         ("sentence", "A headline\nText. More", "A headline", "line"),
         ("sentence", "下雨了。然后", "下雨了。", "sentence"),
     ],
-)  # fmt: skip
+)
 def test_stop_rules(stop, text, kept, why):
     found = stops.end(text, stop)
     assert (found and (text[: found[0]].strip(), found[1])) == (kept and (kept, why))

@@ -62,6 +62,16 @@ def test_productions_have_the_shape_of_the_human_ones(store, tiny, dialogues):
     assert store.counts == Counts(16, 12)
 
 
+def test_shards_together_draw_each_context_once(store, tiny, dialogues):
+    parts = [generate(dialogues, tiny("gpt2"), 2, max_new_tokens=3, shard=(part, 4), store=store) for part in range(4)]
+    assert store.counts == Counts(6, 0)
+    assert (
+        pl.concat(parts)
+        .sort("id", "sample")
+        .equals(generate(dialogues, tiny("gpt2"), 2, max_new_tokens=3, store=store))
+    )
+
+
 def test_contexts_are_chosen_by_split_and_number(dialogues):
     assert first_contexts(dialogues, 1).rows["id"].to_list() == ["a"]
     assert first_contexts(dialogues, 5, "test").rows["id"].to_list() == ["c"]

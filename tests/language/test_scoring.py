@@ -149,7 +149,7 @@ def test_the_levels_agree_and_share_one_computation(store, tiny, architecture):
 
 
 def test_words_that_the_tokens_do_not_show_are_null_and_counted(store, tiny, capsys):
-    words = surprisal(["a b", "a\vb"], tiny("gpt2"), "word", store=store)
+    words = surprisal(["a b", "c\vd"], tiny("gpt2"), "word", store=store)
     assert words["surprisal"].is_null().to_list() == [False, False, True, True]
     assert "1 utterances" in capsys.readouterr().err
 
