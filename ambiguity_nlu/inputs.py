@@ -13,6 +13,7 @@ from ambiguity_nlu.builders.folder import intact_configs, read_config
 from ambiguity_nlu.builders.manifest import read_manifest
 from ambiguity_nlu.builders.own.read import is_own, own_data
 from ambiguity_nlu.builders.prompts import under_templates
+from ambiguity_nlu.catalog import generation
 from ambiguity_nlu.catalog.configs import CONFIGS, DEFAULT_FOLDER
 from ambiguity_nlu.catalog.resolve import resolve
 from ambiguity_nlu.catalog.templates import named_templates
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 _RELEASED = {"nli": "paper-snli", "sentiment": "paper-goemotions"}
 """The config whose prompts hold each task's `paper-*` templates."""
-_PLAIN = {"productions": Template("context", "{context}"), "psychometric": Template("utterance", "{utterance}")}
+_PLAIN = {"productions": generation.TEMPLATES["plain"], "psychometric": Template("utterance", "{utterance}")}
 
 
 def load_data(
@@ -62,7 +63,7 @@ def load_data(
         return under_templates(loaded, (), chat) if chat else loaded
     loaded = loaded.base or loaded
     named = named_templates(loaded.info.get("task"))
-    named |= loaded.templates or ({plain.name: plain} if (plain := _PLAIN.get(loaded.kind)) else {})
+    named |= loaded.templates or _prompting_templates(loaded)
     release = _RELEASED.get(loaded.info.get("task", ""))
     if release and any(str(value).startswith("paper-") and value not in named for value in templates):
         named |= load_data(release, store=store, sources=sources, folder=folder).templates
@@ -82,6 +83,15 @@ def audit_data(
         for one in ([data] if isinstance(data, str | Path | Data) else data)
     ]
     return audit(datasets, intact_configs(folder))
+
+
+def _prompting_templates(data: Data) -> dict[str, Template]:
+    """For data that has no prompts: its bare text, and the prompts that a generator is given for its contexts."""
+    templates = [_PLAIN[data.kind]] if data.kind in _PLAIN else []
+    language = generation.LANGUAGES.get(data.info.get("language", ""), "{language}")
+    for name in generation.TASKS.get(data.info.get("task", ""), ())[:2] if data.kind == "productions" else ():
+        templates.append(Template(name, generation.TEMPLATES[name].text.replace("{language}", language)))
+    return {template.name: template for template in templates}
 
 
 def _by_name(

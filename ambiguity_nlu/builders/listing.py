@@ -64,8 +64,8 @@ def all_templates(folder: str | Path) -> list[tuple[str, str, str, str]]:
         tasks = [task for task in generation.TASKS if name in _sampling_templates(task)]
         rows[name] = (", ".join(tasks), "sampling", template.text)
     for name, built in read_manifest(folder).items():
-        for template, text in built["templates"].items():
-            rows.setdefault(template, (built["info"].get("task", ""), f"in {name}", text))
+        for own, text in built["templates"].items():
+            rows.setdefault(own, (built["info"].get("task", ""), f"in {name}", text))
     return [(name, *row) for name, row in rows.items()]
 
 
@@ -80,6 +80,7 @@ def _templates(task: str | None, built: Built | None) -> dict[str, str]:
 
 
 def _entry(name: str, built: Built | None) -> Entry:
+    rows: int | None
     if built:
         info = built["info"]
         kind, task, rows, corpora = (

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
-from huggingface_hub.utils import httpx
 
 from ambiguity_nlu.builders.cards import config_card, folder_card, licences
 from ambiguity_nlu.builders.folder import read_config
 from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, manifest_text, read_manifest
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
-from ambiguity_nlu.errors import AmbiError, BadInput
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.hub import hub_errors, writable_repo
 
 
 class Published(NamedTuple):
@@ -36,28 +35,13 @@ def publish(
         raise BadInput(f"No source of {', '.join(configs)} states a licence. Name the configs that you may share.")
     for name, built in chosen.items():
         read_config(folder, name, built)
-    try:
-        url = _commit(HfApi(), repo_id, chosen, Path(folder), public)
-    except HfHubHTTPError as error:
-        refused = error.response.status_code in (401, 403)
-        advice = f"Log in with `hf auth login`, as someone who may write to {repo_id}." if refused else "Try again."
-        reason = f"{error.response.status_code} {error.server_message or error.response.reason_phrase}"
-        raise AmbiError(f"The Hub did not take {repo_id} ({reason}). Nothing was published. {advice}") from None
-    except BadInput:
-        raise
-    except ValueError as error:
-        raise BadInput(f"The Hub cannot take {repo_id}: {error}") from None
-    except (httpx.HTTPError, OfflineModeIsEnabled, RuntimeError) as error:
-        raise AmbiError(f"The Hub cannot be reached ({error}). Nothing was published. Try again.") from None
+    with hub_errors(repo_id):
+        url = _commit(repo_id, chosen, Path(folder), public)
     return Published(url, list(chosen), [] if names else [name for name in configs if name not in chosen])
 
 
-def _commit(api: HfApi, repo_id: str, chosen: dict[str, Built], folder: Path, public: bool) -> str:
-    url = api.create_repo(repo_id, repo_type="dataset", private=not public, exist_ok=True)
-    repo = api.dataset_info(url.repo_id)
-    if repo.private == public:
-        advice = "Make it public in its settings" if public else "Pass --public to publish openly"
-        raise BadInput(f"{repo.id} exists and is {'private' if public else 'public'}. {advice}, or use another name.")
+def _commit(repo_id: str, chosen: dict[str, Built], folder: Path, public: bool) -> str:
+    api, repo = HfApi(), writable_repo(repo_id, public)
     present = {file.rfilename for file in repo.siblings or ()} - {".gitattributes"}
     if present and MANIFEST not in present:
         raise BadInput(f"{repo.id} holds files that `ambi publish` did not put there. Publish under another name.")
@@ -82,7 +66,7 @@ def _commit(api: HfApi, repo_id: str, chosen: dict[str, Built], folder: Path, pu
     ]
     message = f"Publish {', '.join(chosen)}"
     api.create_commit(repo.id, operations, commit_message=message, repo_type="dataset", parent_commit=repo.sha)
-    return str(url)
+    return f"{api.endpoint}/datasets/{repo.id}"
 
 
 def _files(configs: dict[str, Built]) -> set[str]:

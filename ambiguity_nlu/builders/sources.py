@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import platformdirs
 import polars as pl
@@ -21,6 +21,8 @@ from ambiguity_nlu.readers.records import json_lines
 from ambiguity_nlu.readers.table import open_text
 
 Row = dict[str, Any]
+Records = Iterable[tuple[str, Any]]
+"""Each record with its place in its file."""
 TIMEOUT_SECONDS = 30
 
 
@@ -35,6 +37,8 @@ class Sources:
     checked: bool = True
     """False accepts files in the folder that differ from the catalog's."""
     _found: dict[str, Path] = field(default_factory=dict)
+    _parsed: dict[str, pl.DataFrame] = field(default_factory=dict)
+    """Several configs share a file, and each file has one way to be parsed."""
 
     @classmethod
     def of(cls, folder: "Sources | str | Path | None", checked: bool = True) -> "Sources":
@@ -56,13 +60,20 @@ class Sources:
             return [line.removesuffix("\n") for line in file]
 
     def json_lines(self, name: str, row: Callable[[Any], Row]) -> pl.DataFrame:
-        with reading(self.path(name)), open_text(self.path(name)) as file:
-            return frame_of(json_lines(file), row)
+        return self._frame(name, json_lines, row)
 
     def csv(self, name: str, row: Callable[[Any], Row], **dialect: Any) -> pl.DataFrame:
-        with reading(self.path(name)), open_text(self.path(name)) as file:
+        def records(file: TextIO) -> Records:
             reader = csv.DictReader(file, **dialect)
-            return frame_of(((f"line {reader.line_num}", record) for record in reader), row)
+            return ((f"line {reader.line_num}", record) for record in reader)
+
+        return self._frame(name, records, row)
+
+    def _frame(self, name: str, records: Callable[[TextIO], Records], row: Callable[[Any], Row]) -> pl.DataFrame:
+        if name not in self._parsed:
+            with reading(self.path(name)), open_text(self.path(name)) as file:
+                self._parsed[name] = frame_of(records(file), row)
+        return self._parsed[name]
 
     def _local(self, path: Path, file: SourceFile) -> Path:
         if not path.is_file():
@@ -93,7 +104,7 @@ def _download(name: str, file: SourceFile) -> Path:
         try:
             return Path(pooch.retrieve(url, f"sha256:{file.sha256}", target.name, target.parent, downloader=downloader))
         except requests.HTTPError as error:
-            failures.append(f"{url} answered {error.response.status_code}")
+            failures.append(f"{url} answered {getattr(error.response, 'status_code', 'with an error')}")
         except requests.exceptions.ChunkedEncodingError:
             failures.append(f"the download from {url} was cut off")
         except requests.RequestException:
@@ -124,7 +135,7 @@ def reading(path: Path | str) -> Iterator[None]:
         raise BadInput(f"{path}: {str(error).rstrip('.')}. Download the file again.") from None
 
 
-def frame_of(records: Iterable[tuple[str, Any]], row: Callable[[Any], Row]) -> pl.DataFrame:
+def frame_of(records: Records, row: Callable[[Any], Row]) -> pl.DataFrame:
     """Turn each record into a row, and name the place of one that does not fit."""
     rows = []
     for place, record in records:

@@ -179,7 +179,7 @@ def _show_built(written: dict[str, Built], format_: str) -> None:
         for name, built in written.items()
     ]
     show_rows(("config", "kind", *splits, "audit_findings"), rows, format_)
-    if flagged := [row[0] for row in rows if row[-1]]:
+    if flagged := [name for name, built in written.items() if not built["info"]["audit"]["passed"]]:
         note(f"See the findings with: ambi audit {' '.join(flagged)}")
 
 

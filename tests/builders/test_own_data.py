@@ -84,6 +84,11 @@ def test_a_single_task_label_gives_gold_alone_and_counts_rows_without_one(tmp_pa
     assert (data.info["counts"]["without_gold"], data.info["base_rate"]) == (2, None)
 
 
+def test_a_files_own_gold_outranks_its_votes(tmp_path):
+    path = csv(tmp_path, "text,votes,gold_label\na,x;x;y,Y\nb,x;x;x,-\n")
+    assert summary(path, "text", "label", "gold") == [("a", 1, "y"), ("b", 0, None)]
+
+
 def test_gold_labels_with_a_few_ambiguity_labels(tmp_path):
     path = csv(tmp_path, "text,gold,ambiguous,split\na,yes,,train\nb,no,TRUE,Dev\nc,no,0,dev\n")
     rows = load_data(path, kind="ambiguity").rows.select("text", "split", "label", "gold").sort("text").rows()
@@ -94,6 +99,7 @@ def test_the_users_splits_are_kept_and_validation_is_cut_from_train():
     rows = [{"text": f"t{n}", "ambiguous": n % 2, "split": "train" if n < 300 else "test"} for n in range(400)]
     splits = dict(summary([*rows, rows[0] | {"split": "test"}], "text", "split"))
     assert {text for text in splits if splits[text] == "test"} == {f"t{n}" for n in (0, *range(300, 400))}
+    assert own_data(rows).info["own_splits"]
     assert 15 < list(splits.values()).count("validation") < 50
 
 
@@ -227,6 +233,6 @@ def test_a_built_file_is_a_config_like_any_other(ambi, tmp_path):
     assert ambi("build", "my tweets.csv", "--column", "text=tweet", "--no-balance").exit_code == 0
     assert ambi("build", "de.csv", "--task", "translation", "--language", "de").exit_code == 0
     assert load_data("my-tweets").rows.select("text", "label", "gold", "votes").sort("text").rows() == WANTED
-    assert load_data("de").info["language"] == "de"
+    assert "Translate to German: Hi" in load_data("de", templates=["all"]).rows["prompt"]
     loaded = datasets.load_dataset("ambiguity-nlu", "de", split="test", cache_dir=str(tmp_path / "hf"))
     assert loaded[0]["productions"] == ["Hallo"]

@@ -65,7 +65,7 @@ def _release(sources: Sources, part: str) -> pl.DataFrame:
 
 def _row(record: dict[str, Any]) -> Row:
     """Cut a prompt into its fields and its template, which render to the same prompt again."""
-    row = {"label": int(record["label"])}
+    row: Row = {"label": int(record["label"])}
 
     def placeholder(match: re.Match[str]) -> str:
         field = match[1].lower() if match[1].lower() in _PAIR else "text"

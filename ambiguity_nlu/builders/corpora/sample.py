@@ -14,7 +14,8 @@ from ambiguity_nlu.data import Data
 
 def sample(name: str, sources: Sources, rules: Rules) -> Data:
     labels = {label[0]: label for label in NLI_LABELS}
-    rows, premise = [], ""
+    rows: list[tuple[str, str, str, list[str]]] = []
+    premise = ""
     for line in Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines():
         if line.startswith(" "):
             letters, hypothesis = line.split(maxsplit=1)

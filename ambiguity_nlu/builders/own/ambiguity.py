@@ -35,43 +35,55 @@ _RESERVED |= {"prompt", "item", "smaller"}
 
 def own_ambiguity(name: str, roles: Roles, rules: Rules) -> Data:
     roles = _with_label_settled(roles)
+    fields = _fields(roles)
+    rows, items = _items(name, roles, fields)
+    items, task_labels, partly = _with_labels(roles, rows, items, rules)
+    kept = items.filter(pl.any_horizontal(pl.col("^(label|gold)$").is_not_null())) if partly else items
+    if kept.is_empty():
+        raise BadInput("no row has a label. Check the columns, or name them with --column.")
+    task = _task(list(fields), task_labels)
+    data = assemble(name, kept, task, rules, fields=list(fields), task_labels=task_labels, keep_undecided=partly)
+    counts = data.info["counts"] | {"without_gold": data.info["counts"]["without_gold"] + items.height - kept.height}
+    return replace(data, info=data.info | {"counts": counts, "own_splits": "split" in items.columns})
+
+
+def _task(fields: list[str], task_labels: list[str]) -> str:
+    """A task of the catalog, whose templates the data can then share."""
+    for task, known in TASK_FIELDS.items():
+        if fields == list(known) and set(task_labels) <= set(TASK_LABELS[task]) and (task_labels or task == "nli"):
+            return task
+    return "classification"
+
+
+def _with_labels(
+    roles: Roles, rows: pl.DataFrame, items: pl.DataFrame, rules: Rules
+) -> tuple[pl.DataFrame, list[str], bool]:
+    """The labelled items, the task's labels, and whether items count that have a gold label alone."""
     present = [role for role in EVIDENCE if roles.all(role)]
     if not present:
         raise roles.missing("the labels", "label=NAME", "votes=NAME,NAME", "label_set=NAME", "ambiguous=NAME")
     role = next((role for role in present if role in roles.named and role != "gold"), present[0])
-    fields = _fields(roles)
-    rows, items = _items(name, roles, fields)
-
-    task_labels: list[str] = []
-    single = role in ("gold", "ambiguous")
+    gold_only = role in ("gold", "ambiguous")
     if role == "ambiguous":
-        items = items.with_columns(label=_agreed(roles, rows, flags(roles, roles.all(role)[0]), "ambiguity labels"))
+        items = items.with_columns(label=_agreed(roles, rows, flags(roles, roles.all(role)[0])))
         role = next((other for other in ("gold", "label") if other in present), role)
-    if role != "ambiguous":
-        long = _annotations(roles, role, rows)
-        task_labels = label_order(set(long["label"].unique()), roles.all(role)[0])
-        if list(fields) == list(TASK_FIELDS["nli"]) and set(task_labels) <= set(NLI_LABELS):
-            task_labels = list(NLI_LABELS)
-        labelled = _labelled(items, long, task_labels, role == "label_set", rules)
-        # A plain dataset repeats a few texts by chance. That makes them no clearer than the rest.
-        mostly_one = role == "label" and 1 in labelled["votes"].list.sum().mode()
-        single = single or (mostly_one and not roles.one("annotator"))
-        items = items.with_columns(labelled["gold"]) if single else labelled
-        single = single or mostly_one
-    if single:
-        items = items.filter(pl.any_horizontal(pl.col("^(label|gold)$").is_not_null()))
-    if items.is_empty():
-        raise BadInput("no row has a label. Check the columns, or name them with --column.")
+        if role == "ambiguous":
+            return items, [], True
 
-    known = (task for task in TASK_FIELDS if list(fields) == list(TASK_FIELDS[task]))
-    task = next((task for task in known if set(task_labels) <= set(TASK_LABELS[task])), "classification")
-    if task == "sentiment" and not task_labels:
-        task = "classification"
-    data = assemble(name, items, task, rules, fields=list(fields), task_labels=task_labels, keep_undecided=single)
-    counts = data.info["counts"] | {
-        "without_gold": data.info["counts"]["without_gold"] + rows["item"].n_unique() - len(items)
-    }
-    return replace(data, info=data.info | {"counts": counts})
+    long = _annotations(roles, role, rows)
+    task_labels = label_order(set(long["label"].unique()), roles.all(role)[0])
+    if "premise" in items.columns and set(task_labels) <= set(NLI_LABELS):
+        task_labels = list(NLI_LABELS)
+    labelled = _labelled(items, long, task_labels, role == "label_set", rules)
+    mostly_one = role == "label" and 1 in labelled["votes"].list.sum().mode()
+    # A plain dataset repeats a few texts by chance. That makes them no clearer than the rest.
+    if gold_only or (mostly_one and not roles.one("annotator")):
+        return items.with_columns(labelled["gold"]), task_labels, True
+    if (written := roles.text("gold")) is not None:
+        golds = rows.with_columns(cleaned(written)).unique("item", keep="first", maintain_order=True)["gold"]
+        if golds.is_in(task_labels).any():
+            labelled = labelled.with_columns(gold=pl.when(golds.is_in(task_labels)).then(golds))
+    return labelled, task_labels, mostly_one
 
 
 def _with_label_settled(roles: Roles) -> Roles:
@@ -132,14 +144,14 @@ def _items(name: str, roles: Roles, fields: dict[str, pl.Series]) -> tuple[pl.Da
     return rows.select("item"), items.drop("item").with_columns(source=source)
 
 
-def _agreed(roles: Roles, rows: pl.DataFrame, cells: pl.Series, what: str) -> pl.Series:
+def _agreed(roles: Roles, rows: pl.DataFrame, cells: pl.Series) -> pl.Series:
     """The one value that the rows of each item have."""
     rows = rows.with_columns(value=cells)
     first = pl.col("value").drop_nulls().first()
     clashes = rows.select(pl.col("value") != first.over("item")).to_series().arg_true()
     if len(clashes):
         raise BadInput(
-            f"{place(roles.frame, clashes[0])} repeats an earlier row's text with other {what}. Keep one of the rows."
+            f"{place(roles.frame, clashes[0])} repeats an earlier row's text with another label. Keep one of the rows."
         )
     return rows.group_by("item", maintain_order=True).agg(first)["value"]
 
