@@ -89,6 +89,10 @@ def test_a_files_own_gold_outranks_its_votes(tmp_path):
     assert summary(path, "text", "label", "gold") == [("a", 1, "y"), ("b", 0, None)]
 
 
+def test_an_empty_column_is_no_evidence(tmp_path):
+    assert summary(csv(tmp_path, "text,ambiguous,gold\na,1,\nb,0,\n"), "text", "label") == [("a", 1), ("b", 0)]
+
+
 def test_gold_labels_with_a_few_ambiguity_labels(tmp_path):
     path = csv(tmp_path, "text,gold,ambiguous,split\na,yes,,train\nb,no,TRUE,Dev\nc,no,0,dev\n")
     rows = load_data(path, kind="ambiguity").rows.select("text", "split", "label", "gold").sort("text").rows()

@@ -59,7 +59,8 @@ def _with_labels(
     roles: Roles, rows: pl.DataFrame, items: pl.DataFrame, rules: Rules
 ) -> tuple[pl.DataFrame, list[str], bool]:
     """The labelled items, the task's labels, and whether items count that have a gold label alone."""
-    present = [role for role in EVIDENCE if roles.all(role)]
+    filled = {column.name for column in roles.frame if column.null_count() < len(column)}
+    present = [role for role in EVIDENCE if filled & set(roles.all(role))]
     if not present:
         raise roles.missing("the labels", "label=NAME", "votes=NAME,NAME", "label_set=NAME", "ambiguous=NAME")
     role = next((role for role in present if role in roles.named and role != "gold"), present[0])
