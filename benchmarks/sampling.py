@@ -22,10 +22,10 @@ from ambiguity_nlu.probes.productions import first_contexts, plan
 
 JOBS = {
     # name: model, data, contexts, samples of each, cap
-    "gpt2-10": ("openai-community/gpt2", "dailydialog-pp", 16, 10, 41),
-    "gpt2-100": ("openai-community/gpt2", "dailydialog-pp", 2, 100, 41),
-    "flan-t5-10": ("google/flan-t5-base", "asset", 24, 10, 100),
-    "flan-t5-100": ("google/flan-t5-base", "asset", 3, 100, 100),
+    "gpt2-10": ("openai-community/gpt2", "dailydialog-pp", 12, 10, 41),
+    "gpt2-100": ("openai-community/gpt2", "dailydialog-pp", 1, 100, 41),
+    "flan-t5-10": ("google/flan-t5-base", "asset", 20, 10, 100),
+    "flan-t5-100": ("google/flan-t5-base", "asset", 2, 100, 100),
 }
 
 

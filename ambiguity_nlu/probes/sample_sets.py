@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -51,10 +52,12 @@ def read_samples(source: str | Path | pl.DataFrame, data: Data) -> pl.DataFrame:
     why = readers.find_column(frame, *ENDED)
     ended = readers.texts(frame, why).str.to_lowercase() if why and not frame.schema[why].is_nested() else None
     rows = rows.with_columns(ended=pl.lit(ended, pl.String).fill_null("unknown"))
-    if (rows := rows.filter(pl.col("text").list.len() > 0).explode("text")).is_empty():
-        raise BadInput(f"{where}: there is no sample in it. Check that it is the right file.")
     # A model can end at once, so an empty sample is a sample.
-    return rows.with_columns(pl.col("text").fill_null("").str.strip_chars())
+    rows = rows.filter(pl.col("text").list.len() > 0).explode("text")
+    rows = rows.with_columns(pl.col("text").fill_null("").str.strip_chars())
+    if (rows["text"] == "").all():
+        raise BadInput(f"{where}: every sample is empty. Check that it is the right file.")
+    return rows
 
 
 def _texts(frame: pl.DataFrame) -> pl.Series:
@@ -81,8 +84,10 @@ def _contexts_of(frame: pl.DataFrame, data: Data) -> pl.Series:
     else:
         written = readers.lists(frame, name).list.join("\n").fill_null("")
         # Psychometric data also takes alternatives from the empty context.
-        known = {context.strip(): context for context in [*own, *[""] * (data.kind == "psychometric")]}
-    found = written.str.strip_chars().replace_strict(known, default=None, return_dtype=pl.String)
+        exact = {context: context for context in [*own, *[""] * (data.kind == "psychometric")]}
+        alike = {_look(context): context for context in exact}
+        known = exact | {text: alike[look] for text in set(written) - set(exact) if (look := _look(text)) in alike}
+    found = written.replace_strict(known, default=None, return_dtype=pl.String)
     if found.has_nulls():
         row = found.is_null().arg_true()[0]
         raise BadInput(
@@ -90,6 +95,11 @@ def _contexts_of(frame: pl.DataFrame, data: Data) -> pl.Series:
             f"({found.null_count():,} rows match nothing). Its own look like {quoted(list(known)[:1])}."
         )
     return found
+
+
+def _look(text: str) -> str:
+    """Other programs change a text's kinds of space and its Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def stored_sets(store: FeatureStore, data: Data, model: str | None = None) -> list[Data]:

@@ -71,7 +71,7 @@ class Scored:
 
 def _numbered(rows: pl.DataFrame) -> pl.DataFrame:
     position = pl.int_ranges(pl.nth(1).list.len())
-    return rows.select("id", position.alias("position"), pl.exclude("id")).explode(pl.exclude("id"))
+    return rows.select("id", position.alias("position"), pl.exclude("id")).explode("position", *rows.columns[1:])
 
 
 def score(

@@ -161,6 +161,7 @@ def test_files_of_samples_as_people_save_them(store, dialogues, tmp_path, name, 
         ("context,text\nTea?,fine\n,lost\n", "line 3 has the context ''"),
         ("id,text,output\na,one,other\n", "could each hold"),
         ("id,answer\na,one\n", "none of 'id', 'answer'"),
+        ("id,text\na,\nb,\n", "every sample is empty"),
         ("number,text\n1,one\n", "'id' or 'context'"),
         ("id,text,model\na,one,big\na,other,small\n", "several values of 'model'"),
     ],
@@ -170,6 +171,12 @@ def test_a_bad_file_of_samples_names_the_cause_and_stores_nothing(store, dialogu
     with pytest.raises(BadInput, match=cause):
         import_samples(dialogues, "an-api", tmp_path / "s.csv", store=store)
     assert store.sql("FROM generations").is_empty()
+
+
+def test_a_context_is_found_whatever_its_spaces_and_unicode_form(store):
+    data = pl.DataFrame({"id": ["x"], "context": ["Zu spät?"]})
+    samples = pl.DataFrame({"context": ["Zu\xa0spa\u0308t? "], "text": ["Nein."]})
+    assert import_samples(data, "an-api", samples, store=store).row(0)[:2] == ("x", "Zu spät?")
 
 
 def test_import_on_the_command_line(ambi, dialogues, tmp_path):

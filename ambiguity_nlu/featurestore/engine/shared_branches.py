@@ -80,7 +80,7 @@ class SharedBranches(Branches):
         return logits
 
     def _prefill(self) -> Tensor:
-        order = sorted(range(len(self.prompts)), key=lambda number: self.prompts[number])
+        order = sorted(range(len(self.prompts)), key=lambda number: list(self.prompts[number]))
         pack = packing.pack([self.prompts[number] for number in order])
         paths = self.tensor(packing.padded(pack.paths)[np.argsort(order)])
         cache = DynamicCache()
@@ -155,8 +155,8 @@ class _Layer(DynamicLayer):
         return self.length
 
     def copy_rows(self, targets: Tensor, sources: Tensor) -> None:
-        used = self.block[:, :, :, : self.length]
-        used[:, targets.to(used.device)] = used[:, sources.to(used.device)]
+        for used in self.block[:, :, :, : self.length]:
+            used.index_copy_(0, targets.to(used.device), used.index_select(0, sources.to(used.device)))
 
 
 @dataclass(frozen=True)
@@ -204,8 +204,8 @@ def _attend(
     # Heads that share their keys become the queries of one head.
     queries = query.reshape(len(query), key.shape[1], -1, query.shape[3]) * scaling
     if seating.memory:
-        stored = [(group.within, *seating.memory[module.layer_idx][group.number]) for group in seating.groups]
-        on_prompt, total = seating.attend(queries, [(keys[live], values[live]) for live, keys, values in stored])
+        stored = [(group.within, seating.memory[module.layer_idx][group.number]) for group in seating.groups]
+        on_prompt, total = seating.attend(queries, [(keys[live], values[live]) for live, (keys, values) in stored])
         # The prompt as a whole is one more key beside the row's own.
         weights = torch.cat([total, queries @ key.mT], -1).softmax(-1).to(value.dtype)
         output = (weights[..., 1:] @ value).addcmul_(weights[..., :1], on_prompt)
@@ -213,8 +213,8 @@ def _attend(
         bias = more.get("position_bias")
         output = torch.nn.functional.scaled_dot_product_attention(queries, key, value, attn_mask=bias, scale=1)
     else:
-        parts = [(group.prompts, slice(None), slice(group.padding.shape[-1])) for group in seating.groups]
-        output = seating.attend(queries, [(key[part], value[part]) for part in parts])[0]
+        cuts = [(group.prompts, slice(None), slice(group.padding.shape[-1])) for group in seating.groups]
+        output = seating.attend(queries, [(key[cut], value[cut]) for cut in cuts])[0]
     return output.reshape(len(query), 1, query.shape[1], -1), None
 
 

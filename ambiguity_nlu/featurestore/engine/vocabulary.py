@@ -1,6 +1,8 @@
 """The tokens that open a text, end it and part its words, and inputs that use them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -29,9 +31,14 @@ def start_token(loaded: Loaded) -> int:
 
 def boundaries(loaded: Loaded) -> np.ndarray:
     """For each token, whether the word before it is complete: it begins with white space, or ends the text."""
-    pieces = loaded.tokenizer.convert_ids_to_tokens(list(range(len(loaded.tokenizer))))
+    return _boundaries(loaded.tokenizer, end_tokens(loaded))
+
+
+@lru_cache(maxsize=1)
+def _boundaries(tokenizer: Any, ends: frozenset[int]) -> np.ndarray:
+    pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
     marked = np.array([bool(piece) and piece.startswith(_SPACES) for piece in pieces])
-    marked[[token for token in end_tokens(loaded) if token < len(marked)]] = True
+    marked[[token for token in ends if token < len(marked)]] = True
     return marked
 
 
