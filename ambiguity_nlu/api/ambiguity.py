@@ -115,7 +115,8 @@ def reproduce(
     names = paper.REBUILT if rebuilt else paper.RELEASED
     datasets = [load_data(name, store=store, sources=sources, chat=chat) for name in names]
     # On the release, as in the paper: accuracy makes the choices, and pairs that two of its sets share stay in both.
-    options = ({} if rebuilt else {"select": "accuracy", "keep_overlap": True}) | options
+    if not rebuilt:
+        options = {"select": "accuracy", "keep_overlap": True, **options}
 
     def run(train: Sequence[Data], test: Sequence[Data], label_free: bool) -> Result:
         return probe(train, model, test_on=test, label_free=label_free, store=store, **options)

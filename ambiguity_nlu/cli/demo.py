@@ -40,7 +40,7 @@ def demo(model: str, format_: str) -> None:
     store, built, report = FeatureStore(FOLDER / "store"), FOLDER / "ambiguity-nlu", FOLDER / "report.html"
     in_store = "--store", FOLDER / "store"
 
-    note(f"1/4 Build 300 or so model-labelled NLI pairs:\n    {_line('build', 'sample', '--out', built)}")
+    note(f"1/4 Build a small set of model-labelled NLI pairs:\n    {_line('build', 'sample', '--out', built)}")
     build(["sample"], built)
     data = load_data("sample", folder=built)
 

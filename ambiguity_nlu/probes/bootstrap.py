@@ -82,7 +82,7 @@ def weighted_ranks(values: ArrayLike) -> Callable[[np.ndarray], np.ndarray]:
     """Sort once, and give a function from weights [draws, rows] to the weight below each row, ties counting half."""
     array = np.asarray(values)
     order = np.argsort(array, kind="stable")
-    first, last = (np.searchsorted(array[order], array, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, last = (np.searchsorted(array[order], array, side) for side in ("left", "right"))
 
     def ranks(weights: np.ndarray) -> np.ndarray:
         below = np.zeros((len(weights), len(array) + 1))

@@ -25,7 +25,8 @@ def write_probe(
     command: str | None = None,
 ) -> list[Path]:
     """`alone` are the same probe trained on each dataset by itself. `detector` is a saved detector's `about`."""
-    study, sections = result.features.study, []
+    study = result.features.study
+    sections: list[Section] = []
     tuned, names = study.labels("validation") is not None, study.names("test")
     scored = [name for name in names if result.row("chosen", name)["test_rows"]]
     for name in scored or names[:1]:

@@ -65,9 +65,7 @@ def test_probe_report_save_and_detect(ambi, tiny, store):
     detector = Detector.load("detector")
     same = detector.predict(["One more", {"text": "And {another}"}], store=store)["probability"]
     assert same.to_list() == pytest.approx([float(row["probability"]) for row in found[:2]])
-    stored = (
-        "SELECT list(DISTINCT layer) FROM activations JOIN prompts USING (prompt_hash) WHERE prompt LIKE '%One more%'"
-    )
+    stored = "SELECT list(DISTINCT layer) FROM activations WHERE prompt LIKE '%One more%'"
     assert store.sql(stored).item().to_list() == detector.about["layers"]
 
     other = ambi("detect", "detector", "new.txt", "--model", tiny("gpt2", n_layer=1))
@@ -93,7 +91,7 @@ def test_the_detector_and_the_entropy_baseline_agree_with_the_sweep(tiny, store,
     templates = [data.templates[name] for name in test["template"]]
     logprobs = label_logprobs(store, test["prompt"].to_list(), data.info["task_labels"], tiny("gpt2"), templates)
     p = sigmoid(logprobs[:, 0].astype(float) - logprobs[:, 1])
-    rows = test.with_columns(doubt=-p * np.log(p) - (1 - p) * np.log1p(-p)).group_by("id").mean()
+    rows = test.select("id", "label", doubt=-p * np.log(p) - (1 - p) * np.log1p(-p)).group_by("id").mean()
     expected = auroc(rows["doubt"].to_numpy()[None], rows["label"].to_numpy())[0]
     assert result.row("label entropy")["auroc"] == pytest.approx(expected, abs=0.03)
 

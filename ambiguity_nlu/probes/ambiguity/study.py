@@ -16,7 +16,7 @@ from ambiguity_nlu.template import Template
 
 MIN_ROWS = {"train": 20, "validation": 6, "test": 6}
 MAX_TASK_LABELS = 1000
-OPTIONAL = {"label": pl.Int8, "gold": pl.String, "votes": pl.List(pl.Float64)}
+OPTIONAL = {"label": pl.Int8(), "gold": pl.String(), "votes": pl.List(pl.Float64)}
 EXAMPLE = ["config", "id", "split", "group", "texts", *OPTIONAL]
 
 
@@ -159,6 +159,8 @@ def _apart_from(rows: pl.DataFrame, held_out: pl.DataFrame, notes: list[str]) ->
 def _under_each_template(part: pl.DataFrame, data: Data, templates: dict[str, Template]) -> pl.DataFrame:
     """Repeat a split's rows under each template that the split uses, so that the test's stay unseen in training."""
     rows = part.unique("id", keep="first", maintain_order=True)
+    if len(part) == len(rows) * part["template"].n_unique():
+        return part
     values = rows.select("id").join(data.rows.unique("id"), on="id", maintain_order="left").to_dicts()
     return pl.concat(
         rows.with_columns(prompt=pl.Series([templates[key].render(row) for row in values]), template=pl.lit(key))

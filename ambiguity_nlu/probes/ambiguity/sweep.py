@@ -20,6 +20,7 @@ from ambiguity_nlu.probes.ambiguity.features import Features
 from ambiguity_nlu.probes.ambiguity.scores import Scores, combined, keep_scores, stored_scores
 from ambiguity_nlu.probes.ambiguity.settings import Settings
 
+FEW_VALIDATION_ROWS = 50
 _TYPES = {"VARCHAR": pl.String(), "INTEGER": pl.Int32(), "DOUBLE": pl.Float64(), "BOOLEAN": pl.Boolean()}
 _NEED_A_THRESHOLD = {name for name in METRICS if not name.startswith(("auroc", "vote"))} | {"constant"}
 
@@ -120,7 +121,7 @@ def _table(
     described["prompts_per_row"] = round(len(study.prompts) / len(study.examples), 2)
     common = about | {"probe": settings.probe, "label_free": settings.label_free, "settings": json.dumps(described)}
     common |= {"trained_on": " + ".join(study.names("train")), "tuned_on": " + ".join(study.names("validation"))}
-    entries = [(f"layer {layer}", layer, scores) for layer, scores in by_layer.items()]
+    entries: list[tuple[str, int | None, Scores]] = [(f"layer {n}", n, scores) for n, scores in by_layer.items()]
     entries += [(method, None, scores) for method, scores in methods.items()]
     rivals = {"final" if deepest == features.final_layer else f"layer {deepest}": by_layer[deepest]}
     rivals |= {method: methods[method] for method in ("text only", "label entropy") if method in methods}
@@ -153,8 +154,10 @@ def _notes(features: Features) -> list[str]:
     for name, data in study.datasets.items():
         if study.failed_audit(name):
             notes.append(f"{name} fails its audit. {' '.join(data.info['audit']['findings'])}")
-        notes += [f"{name}: {note}" for note in data.info.get("notes") or ()]
+        notes += [note if name in note[: len(name) + 1] else f"{name}: {note}" for note in data.info.get("notes") or ()]
     sources = {source for data in study.datasets.values() for source in data.rows["source"].drop_nulls().unique()}
     if "flan" in features.model.name.lower() and any("nli" in source for source in sources):
         notes.append("Flan models were tuned on the training sets of SNLI and MNLI, so this task is not new to them.")
+    if (count := len(study.examples[study.rows("validation")])) < FEW_VALIDATION_ROWS:
+        notes.append(f"Only {count} validation rows choose the layer and the threshold, so chance has a large say.")
     return notes + study.notes
