@@ -16,6 +16,7 @@ _EXPORTS = {
     "probe": "api.ambiguity",
     "Detector": "probes.detector",
     "generate": "api.language",
+    "import_samples": "api.language",
     "surprisal": "api.language",
     "variability": "api.metrics",
     "information_value": "api.metrics",

@@ -1,9 +1,15 @@
 """The tuned baseline: the base model with no head or cache, on length-sorted batches. It needs only transformers."""
 
+import json
+import sys
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
+from transformers import AutoModel, AutoTokenizer
 
 
 @torch.inference_mode()
@@ -23,3 +29,23 @@ def last_states(model: Any, ids: Sequence[Sequence[int]], layers: Sequence[int],
             states, last = model(**inputs).hidden_states, lengths - 1
         parts.append(torch.stack([states[layer][torch.arange(len(rows)), last] for layer in layers], dim=1).cpu())
     return torch.cat(parts)[torch.tensor(order).argsort()]
+
+
+def main(job_file: str) -> None:
+    """Do a job as a researcher's script would, in a process of its own, and save the states with the time taken."""
+    job = json.loads(Path(job_file).read_text())
+    tokenizer = AutoTokenizer.from_pretrained(job["model"])
+    model = AutoModel.from_pretrained(job["model"], dtype=getattr(torch, job["dtype"])).eval()
+    last_states(model, [[5, 6, 7]], [0])
+    start = time.perf_counter()
+    if job["chat"]:
+        turns = [[{"role": "user", "content": prompt}] for prompt in job["prompts"]]
+        ids = tokenizer.apply_chat_template(turns, add_generation_prompt=True).input_ids
+    else:
+        ids = tokenizer(job["prompts"]).input_ids
+    states = last_states(model, ids, job["layers"])
+    save_file({"states": states, "seconds": torch.tensor(time.perf_counter() - start)}, job["output"])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

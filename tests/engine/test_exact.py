@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from ambiguity_nlu.featurestore.engine import architectures, onednn, states
+from ambiguity_nlu.featurestore.engine import architectures, onednn, states, tree_attention
 from tests.plain import assert_close, solo
 
 PROMPTS = [
@@ -57,6 +57,7 @@ def test_each_pooling(store, tiny, architecture, pooling):
 def test_random_prefix_trees_in_small_packs(store, tiny, seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(states, "CPU_TOKENS", chance.choice([7, 33, 200]))
+    monkeypatch.setattr(tree_attention, "SHORT_PATH", [0, 0, 30, 30][seed])  # 0 is a GPU's choice of kernels.
     prompts = ["x" * chance.choice([0, 40])]
     for _ in range(40):
         stem = chance.choice(prompts)

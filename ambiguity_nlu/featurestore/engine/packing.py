@@ -64,9 +64,9 @@ def pack(prompts: Sequence[Tokens]) -> Pack:
     return Pack(np.array(tokens, np.int64), np.array(positions, np.int64), paths, shared)
 
 
-def padded(rows: Sequence[Ints]) -> Ints:
+def padded(rows: Sequence[Ints], multiple: int = 1) -> Ints:
     """Rows of one length, each filled up with its own last entry."""
-    result = np.empty((len(rows), max(map(len, rows))), np.int64)
+    result = np.empty((len(rows), -(-max(map(len, rows)) // multiple) * multiple), np.int64)
     for target, row in zip(result, rows, strict=True):
         target[: len(row)], target[len(row) :] = row, row[-1]
     return result

@@ -10,18 +10,22 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from ambiguity_nlu.featurestore.engine.packing import Pack, padded
+from ambiguity_nlu.featurestore.engine.packing import Ints, Pack, padded
 
 NAME = "ambiguity_nlu_tree"
 PADDING_ALLOWED = 1.3
 """Branches attend as one padded batch while that costs at most this many times their own work."""
+SHORT_PATH = 192
+"""On a CPU, two matrix products beat the flash kernel on paths up to this long, most of all in multiples of 16."""
 
 
 @dataclass(frozen=True)
 class Group:
-    """Branches of about one size. Both index tensors are [branches, longest] places in the pack."""
+    """Branches of about one size. `queries` and `keys` index rows of [tokens * key heads, width]."""
 
+    short: bool
     queries: Tensor
+    """[branches, key heads, longest] if `short`, else [branches, longest, key heads]: what each kernel reads best."""
     keys: Tensor
     mask: Tensor | None
     """None where the queries are the whole path, which lets the causal kernels run."""
@@ -31,45 +35,55 @@ class Group:
 class Tree:
     groups: list[Group]
     order: Tensor
-    """Where each token of the pack stands among the groups' outputs."""
+    """Where each row of the pack stands among the groups' outputs."""
 
 
-def plan(pack: Pack, device: torch.device, dtype: torch.dtype) -> Tree:
-    groups, order, offset = [], np.empty(len(pack.tokens), np.int64), 0
-    for whole, members in _grouped(pack):
-        skipped = [0 if whole else pack.shared[member] for member in members]
-        keys = padded([pack.paths[member] for member in members])
-        queries = padded([pack.paths[member][skip:] for member, skip in zip(members, skipped, strict=True)])
-        for member, skip in zip(members, skipped, strict=True):
-            branch = pack.paths[member][pack.shared[member] :]
-            order[branch] = offset + pack.shared[member] - skip + np.arange(len(branch))
-            offset += queries.shape[1]
+def plan(pack: Pack, key_heads: int, device: torch.device, dtype: torch.dtype) -> Tree:
+    groups, order, offset = [], np.empty(len(pack.tokens) * key_heads, np.int64), 0
+    for kernel, members in _grouped(pack, SHORT_PATH if device.type == "cpu" else 0):
+        short = kernel == "short"
+        asking = [pack.paths[member][0 if kernel == "causal" else pack.shared[member] :] for member in members]
+        queries = padded(asking, 4 if short else 1)
+        keys = padded([pack.paths[member] for member in members], 16 if short else 1)
         mask = None
-        if not whole:
+        if kernel != "causal":
             hidden = torch.from_numpy(np.arange(keys.shape[1]) > pack.positions[queries][:, None, :, None]).to(device)
             mask = torch.zeros(hidden.shape, dtype=dtype, device=device).masked_fill_(hidden, -torch.inf)
-        groups.append(Group(torch.from_numpy(queries).to(device), torch.from_numpy(keys).to(device), mask))
+        real = np.arange(queries.shape[1]) < np.array([[len(own)] for own in asking])
+        query_rows, key_rows, kept = (
+            _rows(places, key_heads, short) for places in (queries, keys, np.where(real, queries, -1))
+        )
+        order[kept[kept >= 0]] = offset + np.flatnonzero(kept >= 0)
+        offset += kept.size
+        groups.append(
+            Group(short, torch.from_numpy(query_rows).to(device), torch.from_numpy(key_rows).to(device), mask)
+        )
     return Tree(groups, torch.from_numpy(order).to(device))
 
 
-def _grouped(pack: Pack) -> Iterator[tuple[bool, list[int]]]:
+def _rows(places: Ints, key_heads: int, heads_first: bool) -> Ints:
+    rows = places[..., None] * key_heads + np.arange(key_heads)
+    return np.ascontiguousarray(rows.transpose(0, 2, 1)) if heads_first else rows
+
+
+def _grouped(pack: Pack, short_path: int) -> Iterator[tuple[str, list[int]]]:
     sizes = []
-    for member, (path, shared) in enumerate(zip(pack.paths, pack.shared, strict=True)):
-        if shared < len(path):
-            whole = 3 * shared <= len(path)
-            sizes.append((whole, len(path) - (0 if whole else shared), len(path), member))
+    for member, (length, shared) in enumerate(zip(map(len, pack.paths), pack.shared, strict=True)):
+        if shared < length:
+            kernel = "short" if length <= short_path else "causal" if 3 * shared <= length else "masked"
+            sizes.append((kernel, length if kernel == "causal" else length - shared, length, member))
     sizes.sort(reverse=True)
     start = 0
     while start < len(sizes):
-        whole, most_queries, most_keys, _ = sizes[start]
+        kernel, most_queries, most_keys, _ = sizes[start]
         end, work = start + 1, most_queries * most_keys
-        while end < len(sizes) and sizes[end][0] == whole:
+        while end < len(sizes) and sizes[end][0] == kernel:
             most_keys, work = max(most_keys, sizes[end][2]), work + sizes[end][1] * sizes[end][2]
             gathered = (end + 1 - start) * most_keys
             if gathered * most_queries > PADDING_ALLOWED * work or gathered > 2 * len(pack.tokens):
                 break
             end += 1
-        yield whole, [size[3] for size in sizes[start:end]]
+        yield kernel, [size[3] for size in sizes[start:end]]
         start = end
 
 
@@ -77,27 +91,34 @@ def _attend(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, tree: Tree, scaling: float, **_: Any
 ) -> tuple[Tensor, None]:
     """transformers' attention interface: [1, heads, tokens, width] in, [1, tokens, heads, width] out."""
-
-    def gather(states: Tensor, places: Tensor) -> Tensor:
-        rows = states[0].transpose(0, 1).index_select(0, places.view(-1).to(states.device))
-        return rows.unflatten(0, places.shape).transpose(1, 2)
-
-    outputs = [
-        torch.nn.functional.scaled_dot_product_attention(
-            gather(query, group.queries),
-            gather(key, group.keys),
-            gather(value, group.keys),
-            attn_mask=None if group.mask is None else group.mask.to(query.device),
-            is_causal=group.mask is None,
-            scale=scaling,
-            enable_gqa=query.shape[1] != key.shape[1],
-        )
-        .transpose(1, 2)
-        .flatten(0, 1)
-        for group in tree.groups
-    ]
+    (_, key_heads, tokens, width), device = key.shape, query.device
+    # A row of the queries holds all the heads that share one key head.
+    rows = [states.transpose(1, 2).reshape(tokens * key_heads, -1).contiguous() for states in (query, key, value)]
+    outputs = []
+    for group in tree.groups:
+        gathered = [
+            states.index_select(0, places.view(-1).to(device)).view(*places.shape[:2], -1, width)
+            for states, places in zip(rows, (group.queries, group.keys, group.keys), strict=True)
+        ]
+        kernel = _products if group.short else _flash
+        outputs.append(kernel(*gathered, group.mask, scaling).reshape(group.queries.numel(), -1))
     joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-    return joined.index_select(0, tree.order.to(query.device))[None], None
+    return joined.index_select(0, tree.order.to(device)).view(1, tokens, -1, width), None
+
+
+def _products(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
+    scores = (query @ key.transpose(2, 3)).unflatten(2, (mask.shape[2], -1))
+    return torch.add(mask[:, :, :, None], scores, alpha=scaling).softmax(-1).flatten(2, 3) @ value
+
+
+def _flash(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
+    return torch.nn.functional.scaled_dot_product_attention(
+        *(states.transpose(1, 2) for states in (query, key, value)),
+        attn_mask=None if mask is None else mask.to(query.device),
+        is_causal=mask is None,
+        scale=scaling,
+        enable_gqa=query.shape[2] != key.shape[2],
+    ).transpose(1, 2)
 
 
 AttentionInterface.register(NAME, _attend)
@@ -107,12 +128,13 @@ AttentionInterface.register(NAME, _attend)
 def packed_inputs(module: Any, pack: Pack) -> Iterator[dict[str, Any]]:
     """Yield the arguments with which `module`, while this lasts, runs a pack as if each prompt ran alone."""
     usual = module.config._attn_implementation
+    key_heads = getattr(module.config, "num_key_value_heads", None) or module.config.num_attention_heads
     module.config._attn_implementation = NAME
     try:
         yield {
             "input_ids": torch.from_numpy(pack.tokens)[None].to(module.device),
             "position_ids": torch.from_numpy(pack.positions)[None].to(module.device),
-            "tree": plan(pack, module.device, module.dtype),
+            "tree": plan(pack, key_heads, module.device, module.dtype),
             "use_cache": False,
         }
     finally:

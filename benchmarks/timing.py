@@ -1,0 +1,38 @@
+"""Clocks for calls and for whole commands."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+AMBI = Path(sys.executable).with_name("ambi")
+ROOT = Path(__file__).parent.parent
+# A child starts with its parent's peak as its own, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
+
+
+def timed(run: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[float, Any]:
+    """The best time, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = run(*arguments)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def command(*arguments: object) -> tuple[float, int]:
+    """A command's wall time, and its peak memory in bytes."""
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURE, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    seconds, peak = done.stdout.split()
+    return float(seconds), int(peak)
