@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from ambiguity_nlu.probes.distances import measure
 from ambiguity_nlu.probes.information_value import IN_CONTEXT, MEASURES
 from ambiguity_nlu.probes.psychometrics import DIMENSIONS, SURPRISAL, Predictor
 from ambiguity_nlu.progress import note
-from ambiguity_nlu.readers.names import quoted
+from ambiguity_nlu.readers.names import header, quoted
 
 AGGREGATES = r"^(sum|mean|max|variance|power_[\d.]+)(_out_of_context)?$"
 
@@ -25,7 +26,7 @@ def from_information_value(items: pl.DataFrame, out_of_context: bool) -> Iterato
     for (producer, distance), rows in items.group_by("producer", "distance", maintain_order=True):
         for name in MEASURES if out_of_context else IN_CONTEXT:
             dimension = measure.DIMENSIONS.get(distance, distance) if name in ("mean", "min") else None
-            yield Predictor(f"{distance}:{name}", dimension, producer, _floats(rows[name]))
+            yield Predictor(f"{distance}:{name}", dimension, producer, _floats(rows[name]), rows["measured_with"][0])
 
 
 def from_surprisal(frame: pl.DataFrame, model: str) -> Iterator[Predictor]:
@@ -46,9 +47,12 @@ def from_table(table: str | Path | pl.DataFrame, data: Data, wanted: Sequence[st
             raise BadInput(f"the id {quoted(ids.filter(ids.is_duplicated())[:1])} has several rows. Give one an item.")
         names = {own: name for name in wanted if (own := readers.find_column(frame, name))}
         if not wanted:
-            names = {own: own for own in frame.columns if own not in (id_column, readers.LINE) and _numeric(frame[own])}
+            others = [own for own in header(frame) if own != id_column]
+            names = {own: own for own in others if _numeric(frame[own])}
             if not names:
                 raise BadInput("no column beside the id holds numbers. Give one column for each predictor.")
+            if passed_over := [own for own in others if own not in names]:
+                note(f"{source}: not taken as predictors, since they do not hold numbers: {quoted(passed_over)}.")
         columns = pl.DataFrame([readers.numbers(frame, own).alias(name) for own, name in names.items()])
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
@@ -71,7 +75,7 @@ def select(predictors: Sequence[Predictor], data: Data, wanted: Sequence[str]) -
     chosen = []
     for name in dict.fromkeys(wanted):
         if found := [predictor for predictor in predictors if predictor.name == name]:
-            chosen += [Predictor(name, own.dimension or name, own.source, own.values) for own in found]
+            chosen += [replace(own, dimension=own.dimension or name) for own in found]
         elif column := readers.find_column(data.rows, name):
             chosen.append(_own(readers.numbers(data.rows, column).alias(name), data.name))
         else:

@@ -108,9 +108,7 @@ def variability(table: str | None, format_: str, **options: Any) -> None:
 @samples_option(100)
 @click.option("--out-of-context/--no-out-of-context", default=True, help="Also sample from the empty context.")
 @click.option(
-    "--table",
-    type=click.Choice(["items", "summary", "convergence"]),
-    help="What to print.  [default: summary as a table; items as CSV or JSON]",
+    "--table", type=click.Choice(["items", "summary", "convergence"]), help="What to print.  [default: items]"
 )
 @_study_options("all")
 def information_value(table: str | None, format_: str, **options: Any) -> None:
@@ -124,7 +122,7 @@ def information_value(table: str | None, format_: str, **options: Any) -> None:
     """
     from ambiguity_nlu.api import metrics
 
-    _print(metrics.information_value, table, ["summary" if format_ == "table" else "items"], format_, options)
+    _print(metrics.information_value, table, ["items"], format_, options)
 
 
 @click.command()

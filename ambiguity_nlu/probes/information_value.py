@@ -11,8 +11,8 @@ import polars as pl
 
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.probes import bootstrap
-from ambiguity_nlu.probes.distances.measure import Distances, Matrix, positions
-from ambiguity_nlu.probes.variability import empty_note, nanmean
+from ambiguity_nlu.probes.distances.measure import Distances, Matrix, place, positions
+from ambiguity_nlu.probes.variability import empty_note, nanmean, undefined_note
 from ambiguity_nlu.probes.variability_tables import column_means
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def information_value(
     """Measure each utterance against alternatives from its context, and from none if those are given."""
     rows, context_of = data.rows, inside.set_of_item
     known: dict[str, int] = {}
-    utterances = np.array([known.setdefault(text, len(known)) for text in rows["utterance"]])
+    utterances = place(rows["utterance"], known)
     drawn = positions(inside.sets.to_list(), known)
     free = positions(outside.sets.to_list() if outside else [[]], known)
     free_of = outside.set_of_item if outside else np.zeros_like(context_of)
@@ -71,7 +71,7 @@ def information_value(
             )
         )
         convergence += [labels | row for row in _convergence(values)]
-    frame = pl.concat(items).fill_nan(None)
+    frame = pl.concat(items).sort(pl.int_range(pl.len()) % rows.height, maintain_order=True).fill_nan(None)
     notes = [f"{data.name}: {note}" for note in _notes(frame, inside)]
     return InformationValue(frame, pl.DataFrame(convergence).fill_nan(None), notes)
 
@@ -82,6 +82,7 @@ def summary(items: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
         dict(zip(KEYS, keys, strict=True))
         | {"items": group["mean"].count()}
         | column_means(group.select(MEASURES), group["context_id"].rank("dense").to_numpy(), seed)
+        | {"measured_with": group["measured_with"][0]}
         for keys, group in items.group_by(KEYS, maintain_order=True)
     ]
     return pl.DataFrame(rows).fill_nan(None)
@@ -132,7 +133,6 @@ def _notes(items: pl.DataFrame, alternatives: Alternatives) -> Iterator[str]:
     yield from empty_note(alternatives.producer, alternatives.sets)
     if single := (alternatives.sets.list.len() < 2).sum():
         yield f"{single:,} contexts have a single alternative, so no expected value or deviation."
-    counts = items.group_by("distance", maintain_order=True).agg(pl.sum("undefined"), pl.col("mean").null_count())
-    for distance, undefined, lost in counts.filter(pl.col("undefined") > 0).rows():
-        ending = f" That leaves {lost:,} utterances without a value." if lost else ""
-        yield f"{distance} is undefined for {undefined:,} pairs, which are left out.{ending}"
+    yield from undefined_note(items)
+    if lost := items.filter(pl.col("mean").is_null())["id"].n_unique():
+        yield f"{lost:,} utterances have no pair left under some distance, so no value there."

@@ -38,6 +38,8 @@ class Predictor:
     """The model and decoding, or the file, that it came from."""
     values: np.ndarray
     """One for each item, NaN where there is none."""
+    measured_with: str | None = None
+    """The tokenizer, tagger or embedder of an information value."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ def psychometrics(data: Data, predictors: Sequence[Predictor], replicate: bool =
     if not contexts.any():
         notes.append("All items share one context, so there are no intervals or held-out results.")
     elif contexts.max() + 1 < FEW_CONTEXTS:
-        notes.append(f"The intervals resample only {contexts.max() + 1} contexts, so they are rough, and too narrow.")
+        notes.append(
+            f"The intervals resample only {contexts.max() + 1} contexts, so they are rough and tend to be narrow."
+        )
     correlations = [_correlation(predictor, response, contexts, seed) for predictor in usable]
     best = []
     for members in _competitors(usable).values():
@@ -132,7 +136,13 @@ def _correlation(predictor: Predictor, response: np.ndarray, contexts: np.ndarra
         float, bootstrap.spearman(predictor.values[known], response[known], contexts[known], seed=seed)
     )
     labels = {"dimension": predictor.dimension, "predictor": predictor.name, "source": predictor.source}
-    return labels | {"items": int(known.sum()), "rho": rho, "rho_low": low, "rho_high": high}
+    return labels | {
+        "items": int(known.sum()),
+        "rho": rho,
+        "rho_low": low,
+        "rho_high": high,
+        "measured_with": predictor.measured_with,
+    }
 
 
 def _held_out_rho(predictors: Sequence[Predictor], response: np.ndarray, contexts: np.ndarray, seed: int) -> float:

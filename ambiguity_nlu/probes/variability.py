@@ -182,6 +182,12 @@ def empty_note(producer: str, productions: pl.Series) -> Iterator[str]:
         yield f"{empty:,} of {len(texts):,} productions by {producer} are empty. They are kept."
 
 
+def undefined_note(frame: pl.DataFrame) -> Iterator[str]:
+    counts = frame.group_by("distance", maintain_order=True).agg(pl.sum("undefined")).filter(pl.col("undefined") > 0)
+    if counts.height:
+        yield f"Pairs without a distance are left out: {', '.join(f'{n:,} for {name}' for name, n in counts.rows())}."
+
+
 def _notes(contexts: pl.DataFrame, texts: pl.DataFrame) -> Iterator[str]:
     for number, ((producer,), rows) in enumerate(texts.group_by("producer", maintain_order=True)):
         yield from empty_note(str(producer), rows["productions"])
@@ -191,6 +197,4 @@ def _notes(contexts: pl.DataFrame, texts: pl.DataFrame) -> Iterator[str]:
             yield f"{single:,} of {len(rows):,} contexts have a single production by {producer}, so no {lost}."
         if not number and (few := sizes.is_between(2, CONTROL_SPEAKERS - 1).sum()):
             yield f"{few:,} contexts have fewer than {CONTROL_SPEAKERS} human productions, so no human control."
-    for distance, undefined in contexts.group_by("distance", maintain_order=True).agg(pl.sum("undefined")).rows():
-        if undefined:
-            yield f"{distance} is undefined for {undefined:,} pairs, which are left out."
+    yield from undefined_note(contexts)

@@ -22,7 +22,10 @@ def information_value_sections(result: InformationValue, summary: pl.DataFrame) 
         "utterances, with 95% intervals that resample contexts."
     )
     sections = [
-        Section("Summary", [introduction, *map(Caution, result.notes), readable(summary), makers(result.items)])
+        Section(
+            "Summary",
+            [introduction, *map(Caution, result.notes), readable(summary.drop("measured_with")), makers(summary)],
+        )
     ]
     for (dataset, producer), items in result.items.group_by("dataset", "producer", maintain_order=True):
         convergence = result.convergence.filter(dataset=dataset, producer=producer)
@@ -43,7 +46,7 @@ def _distributions(items: pl.DataFrame) -> Chart:
     groups = items.partition_by("distance")
     with page.figure(9, 2.5) as figure:
         for axes, rows in zip(panels(figure, [rows["distance"][0] for rows in groups]), groups, strict=True):
-            histograms(axes, {label: rows[name] for name, label in SHOWN.items()}, 25)
+            histograms(axes, {label: rows[name] for name, label in SHOWN.items()}, 25, span=())
         figure.axes[0].set_ylabel("density")
         legend(figure)
     return Chart("information-value", figure, "Information value over the utterances.")
@@ -52,13 +55,13 @@ def _distributions(items: pl.DataFrame) -> Chart:
 def _settling(convergence: pl.DataFrame) -> Chart:
     groups, sizes = convergence.partition_by("distance"), convergence["n"].unique().sort()
     with page.figure(9, 2.5) as figure:
-        grid = panels(figure, [rows["distance"][0] for rows in groups], sharey=True)
+        grid = panels(figure, [rows["distance"][0] for rows in groups], sharex=True, sharey=True)
         for axes, rows in zip(grid, groups, strict=True):
             for color, name in zip(COLORS, ("mean", "min"), strict=False):
                 own, label = rows.filter(summary=name), SHOWN[name]
                 axes.plot(own["n"], own["rho_with_final"], "o-", color=color, ms=3, label=f"{label}, with all")
                 axes.plot(own["n"], own["rho_with_next"], "o--", color=color, ms=3, label=f"{label}, with the next n")
-            ticks = sizes.reverse().gather_every(1 + len(sizes) // 6).to_list()
+            ticks = [size for size in sizes if len(sizes) <= 5 or size in (1, 10, 100, 1000, sizes[-1])]
             axes.set(xscale="log", xlabel="first n alternatives")
             axes.set_xticks(ticks, map(str, ticks))
             axes.minorticks_off()

@@ -24,11 +24,12 @@ def with_texts_on_lines(frame: pl.DataFrame) -> pl.DataFrame:
 
 def narrowed(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """Move what many rows repeat out of the table, into lines for above it."""
-    lines = []
-    if "measured_with" in frame.columns:
-        lines.append(f"measured with: {', '.join(frame['measured_with'].unique(maintain_order=True))}")
-    labels = ("dataset", "producer", "against", "source", "fit", "items", "observations", "undefined")
+    listed = [name for name in ("measured_with",) if name in frame.columns]
+    if "source" in frame.columns and frame["predictor"].n_unique() == frame.n_unique(["predictor", "source"]):
+        listed.append("source")
+    labels = ("dataset", "producer", "against", "fit", "items", "observations", "undefined")
     shared = [name for name in labels if name in frame.columns and frame[name].drop_nulls().n_unique() == 1]
-    if shared:
-        lines.insert(0, "; ".join(f"{name}: {frame[name].drop_nulls()[0]}" for name in shared))
-    return frame.drop(*shared, "measured_with", strict=False), lines
+    values = {name: frame[name].drop_nulls().unique(maintain_order=True) for name in [*shared, *listed]}
+    stated = {name: f"{name.replace('_', ' ')}: {', '.join(map(str, own))}" for name, own in values.items()}
+    lines = ["; ".join(stated[name] for name in shared), *(stated[name] for name in listed)]
+    return frame.drop(*stated, "context_id", strict=False), lines

@@ -8,7 +8,7 @@ from ambiguity_nlu.probes.psychometrics import Psychometrics
 from ambiguity_nlu.reports import page
 from ambiguity_nlu.reports.intervals import readable
 from ambiguity_nlu.reports.page import COLORS, Caution, Chart, Section
-from ambiguity_nlu.reports.variability import distinct, legend, panels
+from ambiguity_nlu.reports.variability import distinct, legend, makers, panels
 
 STRONGEST = 60
 """Correlations listed for each dataset."""
@@ -22,7 +22,11 @@ def psychometrics_sections(result: Psychometrics) -> list[Section]:
             "interval that resamples contexts. The best of several flatters itself: rho_held_out chooses on half the "
             "contexts and correlates on the other half."
         )
-        sections.append(Section("Correlations", [text, _correlation_table(result.best), readable(result.best)]))
+        sections.append(
+            Section(
+                "Correlations", [text, _correlation_table(result.best), readable(result.best.drop("measured_with"))]
+            )
+        )
     if result.deltas.height:
         text = (
             "The gain in log-likelihood over a mixed model without the predictors, on one observation for each rating "
@@ -32,7 +36,7 @@ def psychometrics_sections(result: Psychometrics) -> list[Section]:
         sections.append(Section("Log-likelihood", [text, _gains(result.deltas), readable(result.deltas, 1)]))
     rank = pl.col("rho").abs().rank("ordinal", descending=True).over("dataset")
     strongest = result.correlations.filter(rank <= STRONGEST).sort(pl.col("dataset").rle_id(), rank)
-    return [*sections, Section("Strongest predictors", [readable(strongest)])]
+    return [*sections, Section("Strongest predictors", [readable(strongest.drop("measured_with")), makers(strongest)])]
 
 
 def _correlation_table(best: pl.DataFrame) -> Chart:

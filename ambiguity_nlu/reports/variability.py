@@ -48,7 +48,11 @@ def variability_sections(
 
 def makers(frame: pl.DataFrame) -> str:
     """Which tokenizer, tagger and embedder measured each dataset."""
-    groups = frame.group_by("dataset", maintain_order=True).agg(pl.col("measured_with").unique(maintain_order=True))
+    groups = (
+        frame.drop_nulls("measured_with")
+        .group_by("dataset", maintain_order=True)
+        .agg(pl.col("measured_with").unique(maintain_order=True))
+    )
     return " ".join(f"{dataset} was measured with {', '.join(names)}." for dataset, names in groups.rows())
 
 
@@ -71,10 +75,10 @@ def legend(figure: Any, across: int = 3) -> None:
     figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=across)
 
 
-def histograms(axes: Any, sets: dict[str, pl.Series], bins: int) -> None:
-    """Overlaid densities on shared bins, which span at least 0 to 1."""
+def histograms(axes: Any, sets: dict[str, pl.Series], bins: int, span: tuple[float, ...] = (0, 1)) -> None:
+    """Overlaid densities on shared bins, which cover `span` too."""
     values = {label: own.drop_nulls().to_numpy() for label, own in sets.items()}
-    edges = np.histogram_bin_edges(np.concatenate([[0, 1], *values.values()]), bins)
+    edges = np.histogram_bin_edges(np.concatenate([span, *values.values()]), bins)
     for number, (label, own) in enumerate(values.items()):
         if len(own):
             color, density = COLORS[number % len(COLORS)], np.histogram(own, edges, density=True)[0]
@@ -98,7 +102,10 @@ def _by_task(contexts: pl.DataFrame) -> Chart:
             histograms(axes, {name: _pooled(rows.filter(dataset=name)) for name in distinct(human, "dataset")}, 25)
         figure.axes[0].set_ylabel("density")
         legend(figure, 4)
-    return Chart("distances-by-task", figure, "Distances between two human productions for the same context.")
+    caption = "Distances between two human productions for the same context."
+    if human.n_unique(["distance", "measured_with"]) > len(distances):
+        caption += " The datasets differ in tagger or embedder, which also moves the distances."
+    return Chart("distances-by-task", figure, caption)
 
 
 def _d_mu(contexts: pl.DataFrame, name: str) -> Chart:
@@ -108,6 +115,7 @@ def _d_mu(contexts: pl.DataFrame, name: str) -> Chart:
     step = 0.8 / len(producers)
     with page.figure(9, 1.3 + len(datasets) * (0.3 + 0.22 * len(producers))) as figure:
         for axes, distance in zip(panels(figure, distances, sharey=True), distances, strict=True):
+            axes.use_sticky_edges = False
             for place, dataset in enumerate(datasets):
                 own = rows.filter(distance=distance, dataset=dataset)
                 if size := own.filter(producer=CONTROL).select(pl.mean("abs_d_mu")).item():
@@ -128,7 +136,6 @@ def _d_mu(contexts: pl.DataFrame, name: str) -> Chart:
                         label=producer,
                     )
             axes.axvline(0, color="black", linewidth=0.8)
-            axes.use_sticky_edges = False
             axes.set(yticks=range(len(datasets)), yticklabels=datasets, ylim=(len(datasets) - 0.5, -0.5))
             axes.set_xlabel(f"D_mu({name}, H)")
         legend(figure, 2)

@@ -60,5 +60,6 @@ def test_what_is_undefined_is_null_and_said(store):
     assert result.notes == [
         "toy: 2 of 3 productions by m are empty. They are kept.",
         "toy: 1 contexts have a single alternative, so no expected value or deviation.",
-        "toy: lexical-2 is undefined for 2 pairs, which are left out. That leaves 1 utterances without a value.",
+        "toy: Pairs without a distance are left out: 2 for lexical-2.",
+        "toy: 1 utterances have no pair left under some distance, so no value there.",
     ]

@@ -102,7 +102,7 @@ def test_empty_samples_are_kept_and_undefined_pairs_are_counted(store):
     assert second == (None, 0, 3, [None] * 3)
     assert tables.summary(result).filter(set="M").select("contexts", "undefined", "mean_low").row(0) == (1, 4, None)
     assert "toy: 5 of 6 productions by model are empty. They are kept." in result.notes
-    assert "toy: lexical-1 is undefined for 4 pairs, which are left out." in result.notes
+    assert "toy: Pairs without a distance are left out: 4 for lexical-1." in result.notes
 
 
 def test_a_single_reference_gives_m_and_c_but_no_divergence(store):
@@ -118,6 +118,10 @@ def test_a_users_distance_can_decline_a_pair_and_its_failure_names_the_texts(sto
     assert row(measure(store, [[1, 2, 3]], lambda a, b: None if a == "1" else 5))["distances"] == [None, None, 5]
     with pytest.raises(BadInput, match="gap failed on '1' and 'two'"):
         measure(store, [[1, "two"]])
+
+
+def test_case_and_the_encoding_of_an_accent_make_no_lexical_distance(store):
+    assert row(measure(store, [["Caf\u00e9", "cafe\u0301"]], "lexical-1"))["mean"] == 0
 
 
 def test_too_many_productions_are_refused(store):

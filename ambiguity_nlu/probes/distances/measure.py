@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -105,15 +106,20 @@ class Distances:
         return self.embedder or embedding.default_embedder(self.language)
 
 
+def place(texts: Iterable[str], known: dict[str, int]) -> np.ndarray:
+    """The texts' positions in `known`, which gains those that it lacks. An accent is the same however it is encoded."""
+    return np.array([known.setdefault(normalize("NFC", text), len(known)) for text in texts], dtype=np.int64)
+
+
 def positions(sets: Iterable[Sequence[str]], known: dict[str, int]) -> list[np.ndarray]:
-    """Each set of texts as positions in `known`, which gains the texts that it lacks."""
+    """`place` for each context's productions."""
     found = []
     for texts in sets:
         if len(texts) > MAX_PRODUCTIONS:
             raise BadInput(
                 f"A context has {len(texts):,} productions, and the limit is {MAX_PRODUCTIONS:,}. Use fewer."
             )
-        found.append(np.array([known.setdefault(text, len(known)) for text in texts], dtype=np.int64))
+        found.append(place(texts, known))
     return found
 
 
