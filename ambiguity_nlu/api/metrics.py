@@ -13,7 +13,7 @@ from typing import Any, Literal
 import polars as pl
 
 from ambiguity_nlu.api import predictors as gather
-from ambiguity_nlu.api.study import Source, Study, check_tables, pick, several
+from ambiguity_nlu.api.study import Source, Study, Tables, check_tables, pick, several
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.probes import information_value as value_probe
@@ -64,7 +64,7 @@ def variability(
         samples = [study.samples(humans, name, decoding, size) for name, decoding in generators]
         parts.append(variability_probe.variability(study.opened, humans, samples, distances, study.seed))
     result = variability_probe.Variability(_joined(parts, "contexts"), _joined(parts, "texts"), _notes(parts))
-    tables = {
+    tables: Tables = {
         "summary": functools.cache(lambda: variability_tables.summary(result, study.seed)),
         "contexts": lambda: result.contexts.drop("distances"),
         "comparison": functools.cache(lambda: variability_tables.comparison(result, study.seed)),
@@ -73,7 +73,7 @@ def variability(
     }
     study.write_report(
         "Production variability",
-        lambda: variability_sections(result, *pick(["summary", "comparison", "worst"], tables), context=context),
+        lambda: variability_sections(result, context, *pick(["summary", "comparison", "worst"], tables)),
     )
     return pick(table, tables)
 
@@ -103,7 +103,7 @@ def information_value(
         for inside, outside in study.alternatives(items, model, n, out_of_context)
     ]
     result = value_probe.InformationValue(_joined(parts, "items"), _joined(parts, "convergence"), _notes(parts))
-    tables = {
+    tables: Tables = {
         "items": lambda: result.items,
         "summary": functools.cache(lambda: value_probe.summary(result.items, study.seed)),
         "convergence": lambda: result.convergence,

@@ -26,6 +26,8 @@ from ambiguity_nlu.progress import note
 from ambiguity_nlu.reports import page
 
 Source = str | Path | Data | pl.DataFrame
+Tables = Mapping[str, Callable[[], pl.DataFrame]]
+"""What a run can give, by name. Each is made only when it is asked for."""
 
 ENGLISH_WORDS = r"(?i)\b(the|and|of|to|you|that|it|with|are|this|have|not|be|they|she|what|from|at|my|can|is|i)\b"
 ENGLISH_SHARE = 0.06
@@ -151,7 +153,7 @@ def check_tables(table: str | Sequence[str], choices: Sequence[str]) -> None:
             raise BadInput(f"There is no table {name!r}. Choose from {', '.join(choices)}.")
 
 
-def pick(table: str | Sequence[str], makers: Mapping[str, Callable[[], pl.DataFrame]]) -> Any:
+def pick(table: str | Sequence[str], makers: Tables) -> Any:
     """One frame for one name, and a list of frames for several."""
     return makers[table]() if isinstance(table, str) else [makers[name]() for name in table]
 

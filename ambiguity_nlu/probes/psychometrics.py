@@ -92,15 +92,15 @@ def psychometrics(data: Data, predictors: Sequence[Predictor], replicate: bool =
         best.append(winner | {"searched": len(members), "rho_held_out": held_out * np.sign(winner["rho"])})
 
     competing = [predictor for predictor in usable if predictor.dimension]
-    complete = ~np.isnan([response, *(predictor.values for predictor in competing)]).any(axis=0)
+    complete = ~np.isnan(np.sum([response, *(predictor.values for predictor in competing)], axis=0))
     if not complete.all():
         notes.append(f"{(~complete).sum():,} items lack a predictor, and are left out of all the mixed models.")
     deltas = list(_deltas(rows, contexts, competing, complete, replicate, seed)) if complete.sum() >= MIN_ITEMS else []
-    tables = (
-        pl.DataFrame([{"dataset": data.name} | row for row in table], infer_schema_length=None).fill_nan(None)
-        for table in (correlations, best, deltas)
-    )
-    return Psychometrics(*tables, notes=[f"{data.name}: {note}" for note in notes])
+
+    def frame(table: list[dict]) -> pl.DataFrame:
+        return pl.DataFrame([{"dataset": data.name} | row for row in table], infer_schema_length=None).fill_nan(None)
+
+    return Psychometrics(frame(correlations), frame(best), frame(deltas), [f"{data.name}: {note}" for note in notes])
 
 
 def check_judgements(data: Data) -> None:

@@ -17,7 +17,7 @@ PANELS_ACROSS = 4
 
 
 def variability_sections(
-    result: Variability, summary: pl.DataFrame, comparison: pl.DataFrame, worst: pl.DataFrame, context: str | None
+    result: Variability, context: str | None, summary: pl.DataFrame, comparison: pl.DataFrame, worst: pl.DataFrame
 ) -> list[Section]:
     contexts = result.contexts
     overview: list[Block] = [

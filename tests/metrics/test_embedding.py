@@ -1,9 +1,11 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import try_to_load_from_cache
 from scipy.spatial.distance import cdist
 from transformers import AutoModel, AutoTokenizer
 
@@ -79,3 +81,14 @@ def test_distances_equal_scipys_and_a_text_is_at_zero_from_itself(name):
     found = getattr(embedding, name)(vectors, left, right)
     np.testing.assert_allclose(found, cdist(vectors[left], vectors[right], name), atol=1e-6)
     assert found[1, 1] == 0
+
+
+def test_all_minilm_equals_sentence_transformers(store):
+    """Runs where that library is installed apart from the package, and the model is in the Hub cache."""
+    peer = pytest.importorskip("sentence_transformers")
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    if not isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+        pytest.skip(f"{name} is not downloaded")
+    folder, texts = str(Path(config).parent), [*TEXTS, "Grüße, {x} [SEP]", "a long text " * 200]
+    expected = peer.SentenceTransformer(folder).encode(texts)
+    np.testing.assert_allclose(embedding.embeddings(store, texts, folder), expected, atol=1e-6)

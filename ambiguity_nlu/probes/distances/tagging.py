@@ -63,7 +63,7 @@ def tokens(store: FeatureStore, texts: Sequence[str], language: str) -> pl.Serie
 def tags(store: FeatureStore, texts: Sequence[str], language: str, tagger: str = HANTA) -> pl.Series:
     """Each text's UPOS tags, by HanTa or by the spaCy pipeline of that name."""
     identity = tagger_identity(tagger, language)
-    load = functools.cache(lambda: hanta.tagger(language) if tagger == HANTA else _pipeline(tagger, language))
+    load: Any = functools.cache(lambda: hanta.tagger(language) if tagger == HANTA else _pipeline(tagger, language))
 
     def tag(batch: list[str]) -> Any:
         if tagger == HANTA:
