@@ -26,6 +26,10 @@ def surprisal_sections(data: Data, scored: Scored, unit: str) -> list[Section]:
         )
         for suffix in suffixes
     )
+    # The figures compare the conditions, so they leave out utterances that have only one.
+    compared = rows.filter(pl.col("context") != "") if len(suffixes) > 1 else rows
+    words = words.join(compared, on="id", how="semi", maintain_order="left")
+    example = compared.sort("mean")["id"][-1]
     ranked = rows.sort("mean", descending=True).select(
         "id", pl.col("context").str.tail(120).alias("end of the context"), "utterance", *(f"mean{s}" for s in suffixes)
     )
@@ -35,12 +39,10 @@ def surprisal_sections(data: Data, scored: Scored, unit: str) -> list[Section]:
             [
                 f"Each aggregate is over an utterance's tokens, in {unit}, and is averaged here over utterances.",
                 summary,
-                _overview(rows, words, suffixes, unit),
+                _overview(compared, words, suffixes, unit),
             ],
         ),
-        Section(
-            "The most surprising utterances", [_words(ranked["id"][0], words, suffixes, unit), ranked.head(EXTREMES)]
-        ),
+        Section("The most surprising utterances", [_words(example, words, suffixes, unit), ranked.head(EXTREMES)]),
         Section("The least surprising utterances", [ranked.reverse().head(EXTREMES)]),
     ]
 
@@ -62,7 +64,9 @@ def _overview(rows: pl.DataFrame, words: pl.DataFrame, suffixes: list[str], unit
         right.set(xlabel="Word of the utterance", ylabel=f"Mean word surprisal ({unit})", ylim=(0, None))
         right.xaxis.get_major_locator().set_params(integer=True)
         right.legend()
-    points = "A point is an utterance, and one below the line is likelier in its context. " * (len(suffixes) > 1)
+    points = "Each point is an utterance that has a context; below the line it is likelier in it. " * (
+        len(suffixes) > 1
+    )
     return Chart("overview", drawn, f"{points}Later positions are averages over fewer utterances.")
 
 
@@ -75,5 +79,5 @@ def _words(id_: str, words: pl.DataFrame, suffixes: list[str], unit: str) -> Cha
             axes.bar(places, own[f"surprisal{suffix}"].to_numpy(), width, label=CONDITIONS[suffix])
         axes.set_xticks(own["position"], own["word"].str.head(24), rotation=45, ha="right")
         axes.set(ylabel=f"Word surprisal ({unit})")
-        axes.legend()
+        drawn.legend(loc="outside upper right", ncols=2)
     return Chart("words", drawn, f"Utterance {id_}, word by word.")

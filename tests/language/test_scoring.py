@@ -1,6 +1,8 @@
+import copy
 import json
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from tokenizers import Tokenizer, models
 from ambiguity_nlu import surprisal
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore import scoring
+from ambiguity_nlu.featurestore.engine.vocabulary import start_token
 from ambiguity_nlu.featurestore.runtime import Counts
 from ambiguity_nlu.probes.surprisal import aggregates
 from ambiguity_nlu.template import RAW, Template
@@ -60,6 +63,14 @@ def test_a_token_that_spans_the_join_is_scored(store, tiny, tmp_path):
     assert scoring.surprisal(store, ["Ans"], ["wer"], folder, "separate")["tokens"].to_list() == [list("wer")]
     # "ss" is split again before "e", and its first "s" is still the context's.
     assert scoring.surprisal(store, ["ss"], ["e"], folder, "none")["tokens"].to_list() == [["se"]]
+
+
+@pytest.mark.parametrize(("architecture", "start"), [("gpt2", "<|endoftext|>"), ("llama", "<s>")])
+def test_a_bos_that_the_tokenizer_never_adds_gives_way_to_the_document_separator(pair, architecture, start):
+    loaded, _ = pair(architecture)
+    loaded = replace(loaded, tokenizer=copy.deepcopy(loaded.tokenizer))
+    loaded.tokenizer.add_tokens(["<|endoftext|>"], special_tokens=True)
+    assert loaded.tokenizer.decode([start_token(loaded)]) == start
 
 
 def test_a_word_pays_for_the_boundary_after_it_and_not_for_the_one_before(store, tiny, pair):

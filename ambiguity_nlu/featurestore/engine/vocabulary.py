@@ -22,8 +22,11 @@ def end_tokens(loaded: Loaded) -> frozenset[int]:
 
 def start_token(loaded: Loaded) -> int:
     """What a decoder has read when it has read nothing: BOS, or else the token that parts documents."""
-    tokenizer = loaded.tokenizer
-    for token in tokenizer.bos_token_id, loaded.module.generation_config.bos_token_id, tokenizer.eos_token_id:
+    tokenizer, stated = loaded.tokenizer, loaded.module.generation_config.bos_token_id
+    # Chat models that were trained without a BOS may give that name to the marker of a turn, which wants a role next.
+    adds_bos = loaded.encode(["a"])[0][0] == tokenizer.bos_token_id
+    separator = None if adds_bos else tokenizer.get_added_vocab().get("<|endoftext|>")
+    for token in separator, tokenizer.bos_token_id, stated, tokenizer.eos_token_id:
         if token is not None:
             return int(token)
     raise ModelError("This model has neither a BOS nor an EOS token, so it cannot begin a text. Give it a context.")
