@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from ambiguity_nlu.template import Template
+from ambiguity_nlu.template import Template, text_hash
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,3 +26,13 @@ class Data:
     """JSON values: `task`, `fields`, `task_labels`, `language`, `base_rate`, `audit`, `notes`."""
     base: Data | None = None
     """The data as it was built, when `rows` are its rows rendered under other templates."""
+
+
+def without_bytes(rows: pl.DataFrame) -> pl.DataFrame:
+    """JSON cannot hold bytes, such as an image's, so a column that has any stands as the hash of each value."""
+    import polars as pl
+
+    binary = [column for column in rows if "Binary" in str(column.dtype)]
+    return rows.with_columns(
+        pl.Series(each.name, [text_hash(repr(value)) for value in each.to_list()]) for each in binary
+    )

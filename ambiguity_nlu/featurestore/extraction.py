@@ -110,7 +110,7 @@ def check(store: FeatureStore, request: Request, missing: Missing) -> None:
     needed, free = values * RAW_TYPES[model.dtype].itemsize + sizes.sum(), shutil.disk_usage(store.path).free
     if needed > free:
         raise StoreError(
-            f"This run needs {needed / 1e9:,.2f} GB in {store.path}, and {free / 1e9:,.2f} GB is free. "
+            f"This run needs {needed / 1e9:.3g} GB in {store.path}, and {free / 1e9:.3g} GB is free. "
             "Ask for fewer layers, free some space, or name another store."
         )
     if needed > ANNOUNCED_BYTES:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ambiguity_nlu.data import Data
+from ambiguity_nlu.data import Data, without_bytes
 from ambiguity_nlu.featurestore.tables.core import EXAMPLES, SNAPSHOT_USES, SNAPSHOTS
 from ambiguity_nlu.template import Template
 
@@ -31,7 +31,7 @@ def save(store: FeatureStore, data: Data) -> str:
     }
     digest = hashlib.sha256(json.dumps(about).encode())
     for part in built.rows.iter_slices(50_000):
-        digest.update(part.write_ndjson().encode())
+        digest.update(without_bytes(part).write_ndjson().encode())
     name = {"config": data.name, "snapshot": digest.hexdigest()[:16]}
     if not store.writable:
         return name["snapshot"]
@@ -69,16 +69,16 @@ def load(store: FeatureStore, config: str) -> Data | None:
 
 def _examples(data: Data) -> pl.DataFrame:
     """The standard columns that the rows have, and the rest of each row as JSON in `other`."""
-    standard = {}
+    rows, standard = without_bytes(data.rows), {}
     for column in EXAMPLES.columns.keys() & set(data.rows.columns) - {"config", "snapshot", "other", "template_hash"}:
-        values, wanted = data.rows[column], _NUMERIC.get(column, pl.String())
+        values, wanted = rows[column], _NUMERIC.get(column, pl.String())
         # A user's own `label` may be words, or `source` a list.
         if values.dtype.is_nested() == wanted.is_nested() and not values.dtype.is_float():
             converted = values.cast(wanted, strict=False)
             if converted.null_count() == values.null_count():
                 standard[column] = converted
     rest = [column for column in data.rows.columns if column not in standard]
-    return data.rows.select(
+    return rows.select(
         *(
             standard.get(name, pl.lit(None).alias(name))
             for name in EXAMPLES.columns

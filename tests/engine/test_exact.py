@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from ambiguity_nlu.featurestore.engine import architectures, onednn, states, tree_attention
+from ambiguity_nlu.featurestore.engine import architectures, checkpoint, onednn, states, tree_attention
 from tests.plain import assert_close, solo
 
 PROMPTS = [
@@ -105,6 +105,24 @@ def test_bfloat16_is_as_near_float32_as_the_plain_path(store, tiny, architecture
     exact, ours = solo(model, prompts), store.activations(prompts, model, dtype="bfloat16")
     assert ours.dtype == torch.bfloat16
     assert (ours - exact).norm() <= 1.5 * (solo(model, prompts, dtype=torch.bfloat16) - exact).norm()
+
+
+@pytest.mark.parametrize(("architecture", "dtype"), [("t5", torch.float16), ("mamba", torch.bfloat16)])
+def test_states_that_a_model_keeps_in_float32_are_stored_in_its_dtype(store, tiny, architecture, dtype):
+    ours, exact = store.activations(PROMPTS, tiny(architecture), dtype=dtype), solo(tiny(architecture), PROMPTS)
+    assert ours.dtype == dtype
+    assert (ours - exact).norm() <= 0.05 * exact.norm()
+
+
+def test_offloaded_layers_give_the_same_states(store, tiny, monkeypatch):
+    import accelerate
+
+    prepare = checkpoint.prepare
+    monkeypatch.setattr(
+        checkpoint, "prepare", lambda model, *rest: prepare(accelerate.cpu_offload(model, "cpu"), *rest)
+    )
+    for model in (tiny("llama"), tiny("t5")):
+        assert_close(store.activations(PROMPTS, model), solo(model, PROMPTS))
 
 
 def test_a_model_loaded_with_its_head_gives_the_same_states(store, tiny):

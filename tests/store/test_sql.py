@@ -36,6 +36,14 @@ def test_a_rebuild_changes_the_latest_snapshot_and_keeps_the_old(store, tiny, tm
     assert len(store.sql("FROM snapshots")) == 2
 
 
+def test_a_users_own_columns_of_any_type_are_kept(store, tiny):
+    columns = {"prompt": ["a"], "label": ["yes"], "source": [[1]], "config": ["x"], "image": [{"bytes": b"\xff"}]}
+    store.extract_data(data := load_data(pl.DataFrame(columns), prompted=True), tiny("gpt2"))
+    other = json.loads(store.sql("SELECT other FROM examples").item())
+    assert (other["label"], other["source"], other["config"]) == ("yes", [1], "x")
+    assert store.dataset(data.name).rows["image"].to_list() == columns["image"]
+
+
 def test_an_edited_template_misses_and_its_old_rows_stay(store, tiny):
     before, after = (load_data("sample", templates=[Template("mine", text)]) for text in ("{premise}?", "{premise}!"))
     store.extract_data(load_data("sample"), tiny("gpt2"), [1])

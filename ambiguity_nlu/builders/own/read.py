@@ -15,7 +15,7 @@ from ambiguity_nlu.builders.own.roles import Columns, Roles, expected_names
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.splits import in_split_order
 from ambiguity_nlu.catalog.configs import CONFIGS
-from ambiguity_nlu.data import Data, Kind
+from ambiguity_nlu.data import Data, Kind, without_bytes
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers import read_table
@@ -112,7 +112,7 @@ def _open(source: Any, columns: Columns) -> tuple[pl.DataFrame, str, str]:
         frame = pl.DataFrame(source)
     if frame.is_empty():
         raise BadInput("The table has no rows.")
-    return frame, "The table", f"table-{text_hash(frame.write_json())[:8]}"
+    return frame, "The table", f"table-{text_hash(without_bytes(frame).write_json())[:8]}"
 
 
 def _from_datasets(path: str, config: str | None) -> pl.DataFrame:

@@ -31,8 +31,7 @@ class Loaded:
 
     @property
     def device(self) -> torch.device:
-        device: torch.device = self.module.device
-        return device
+        return input_device(self.module)
 
     @cached_property
     def kind(self) -> str:
@@ -89,6 +88,11 @@ class Loaded:
             own = own[excess:] if keep == "end" else own[:-excess]
             text = self.tokenizer.decode(own)
         return ids
+
+
+def input_device(module: Any) -> torch.device:
+    """Offloaded weights are on no real device, and their hooks move inputs themselves."""
+    return torch.device("cpu" if module.device.type == "meta" else module.device)
 
 
 def pick_device(device: str | None) -> torch.device:

@@ -12,15 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ambiguity_nlu.featurestore.engine.kernels import is_spread
+
 
 @contextmanager
 def absorbed_cross_attention(decoder: Any, real: Tensor) -> Iterator[None]:
     """`real` is [prompts, tokens], false for padding. Leaves any other decoder as it is."""
-    attentions = [
-        module
-        for name, module in decoder.named_modules()
-        if decoder.config.model_type == "t5" and name.endswith(".EncDecAttention") and not hasattr(module, "_hf_hook")
-    ]
+    absorbs = decoder.config.model_type == "t5" and not is_spread(decoder)
+    attentions = [module for name, module in decoder.named_modules() if absorbs and name.endswith(".EncDecAttention")]
     for attention in attentions:
         attention.forward = partial(_attend, attention, ~real[:, None, :])
     try:

@@ -36,13 +36,12 @@ RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm", "
 
 def accelerate(model: nn.Module) -> None:
     """Only for `architectures.TUNED`: other models may read a layer's weight without calling the layer."""
-    on_cpu = all(parameter.device.type == "cpu" for parameter in model.parameters())
-    if on_cpu:
+    if is_spread(model):
+        return
+    if all(parameter.device.type == "cpu" for parameter in model.parameters()):
         _pack_linears(model)
         heap.keep_freed_buffers()
     for module in model.modules():
-        if hasattr(module, "_hf_hook"):
-            continue  # Spread over devices, with hooks that move its weights.
         for linear_name, activation_name in FEEDS:
             linear = getattr(module, linear_name, None)
             activation = ACTIVATIONS.get(type(getattr(module, activation_name, None)).__name__)
@@ -54,6 +53,11 @@ def accelerate(model: nn.Module) -> None:
         for name, child in module.named_children():
             if type(child).__name__ in RMS_NORMS:
                 setattr(module, name, RMSNorm(child))
+
+
+def is_spread(model: nn.Module) -> bool:
+    """Whether accelerate's hooks move its inputs and weights between devices. They must not be bypassed."""
+    return any(hasattr(module, "_hf_hook") for module in model.modules())
 
 
 def _pack_linears(model: nn.Module) -> None:

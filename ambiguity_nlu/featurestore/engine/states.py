@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine import architectures, packing
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.first_step import absorbed_cross_attention
@@ -62,7 +63,9 @@ class Reader:
 
         @torch.inference_mode()
         def run_on(numbers: Sequence[int]) -> list[Tensor]:
-            return [vectors.cpu() for vectors in run([prompts[number] for number in numbers], layers, pooling)]
+            pooled = run([prompts[number] for number in numbers], layers, pooling)
+            # Some models carry their states in float32 whatever their weights are, as T5 does under float16.
+            return [vectors.to("cpu", self.loaded.module.dtype) for vectors in pooled]
 
         for numbers, vectors in in_batches(order, self.budget, take, run_on):
             yield Batch(numbers, vectors)
@@ -105,7 +108,11 @@ class Reader:
 def reader_of(loaded: Loaded) -> Reader:
     """One reader for each loaded model: making it takes a forward pass, and it learns what fits in memory."""
     if loaded.reader is None:
-        loaded.reader = Reader(replace(loaded))  # A copy, as a cycle would keep the weights in memory after their use.
+        try:
+            loaded.reader = Reader(replace(loaded))  # A copy, as a cycle would keep unused weights in memory.
+        except (TypeError, ValueError, AttributeError) as error:
+            name = type(loaded.module).__name__
+            raise ModelError(f"{name} gives no hidden states for text alone, so it cannot be used: {error}") from error
     reader: Reader = loaded.reader
     return reader
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
+from ambiguity_nlu.featurestore.engine.checkpoint import input_device
 from ambiguity_nlu.featurestore.engine.packing import Ints, Pack, padded
 
 NAME = "ambiguity_nlu_tree"
@@ -108,7 +109,7 @@ def _attend(
 
 def _products(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
     scores = (query @ key.transpose(2, 3)).unflatten(2, (mask.shape[2], -1))
-    return torch.add(mask[:, :, :, None], scores, alpha=scaling).softmax(-1).flatten(2, 3) @ value
+    return torch.add(mask[:, :, :, None].to(query.device), scores, alpha=scaling).softmax(-1).flatten(2, 3) @ value
 
 
 def _flash(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
@@ -129,12 +130,13 @@ def packed_inputs(module: Any, pack: Pack) -> Iterator[dict[str, Any]]:
     """Yield the arguments with which `module`, while this lasts, runs a pack as if each prompt ran alone."""
     usual = module.config._attn_implementation
     key_heads = getattr(module.config, "num_key_value_heads", None) or module.config.num_attention_heads
+    device = input_device(module)
     module.config._attn_implementation = NAME
     try:
         yield {
-            "input_ids": torch.from_numpy(pack.tokens)[None].to(module.device),
-            "position_ids": torch.from_numpy(pack.positions)[None].to(module.device),
-            "tree": plan(pack, key_heads, module.device, module.dtype),
+            "input_ids": torch.from_numpy(pack.tokens)[None].to(device),
+            "position_ids": torch.from_numpy(pack.positions)[None].to(device),
+            "tree": plan(pack, key_heads, device, module.dtype),
             "use_cache": False,
         }
     finally:
