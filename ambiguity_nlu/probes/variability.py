@@ -31,7 +31,7 @@ MAX_SPLITS = 252
 CHUNK_CELLS = 1 << 20
 
 KEYS = ("dataset", "distance", "producer", "set")
-STATISTICS = ("mean", "d_mu", "abs_d_mu", "d_w1")
+STATISTICS = ("mean", "d_mu", "abs_d_mu", "d_w1", "beyond_control")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def variability(
     for distance, matrix in distances.among(store, list(known)):
         found = list(_human_sets(matrix, human, names[0], seed))
         for name, own in zip(names[1:], sampled, strict=True):
-            found += _model_sets(matrix, human, own, name)
+            found += _model_sets(matrix, human, own, name, seed)
         labels = {"dataset": humans.name, "distance": distance, "measured_with": makers[distance]}
         order = pl.col("producer").cast(pl.Enum([*dict.fromkeys([names[0], CONTROL, *names])]))
         parts.append(
@@ -67,8 +67,12 @@ def variability(
             .sort(order, pl.col("set").cast(pl.Enum(["H", "M", "C"])), "row")
             .with_columns(**{column: pl.lit(value) for column, value in labels.items()})
         )
-    frame = pl.concat([pl.DataFrame(schema=dict.fromkeys(STATISTICS, pl.Float64)), *parts], how="diagonal")
-    contexts = frame.with_columns(id=humans.rows["id"].gather(frame["row"])).select(
+    frame = pl.concat(
+        [pl.DataFrame(schema=dict.fromkeys([*STATISTICS, "matched"], pl.Float64)), *parts], how="diagonal"
+    )
+    control = pl.when(pl.col("producer") == CONTROL).then("d_w1").max().over("distance", "set", "row")
+    frame = frame.with_columns(id=humans.rows["id"].gather(frame["row"]), beyond_control=pl.col("matched") - control)
+    contexts = frame.select(
         *KEYS, "id", pl.col(*STATISTICS).fill_nan(None), "pairs", "undefined", "measured_with", "distances"
     )
     texts = pl.concat(
@@ -111,8 +115,12 @@ def halves(speakers: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     else:
         # Larger halves differ less from one split to the next, so fewer splits do.
         splits = max(4, MAX_SPLITS * 100 // speakers**2)
-        orders = np.random.default_rng(seed).permuted(np.tile(np.arange(speakers), (splits, 1)), axis=1)
+        orders = _shuffled(speakers, splits, seed)
     return np.sort(orders[:, :half]), np.sort(orders[:, half:])
+
+
+def _shuffled(count: int, times: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permuted(np.tile(np.arange(count), (times, 1)), axis=1)
 
 
 def _stacks(matrix: Matrix, *sides: list[np.ndarray]) -> Iterator[tuple[list[int], tuple[int, ...], np.ndarray]]:
@@ -137,15 +145,20 @@ def _across(stack: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarra
     return stack[:, np.minimum(i, j), np.maximum(i, j)].reshape(len(stack), *left.shape[:-1], -1)
 
 
+def _sets(stack: np.ndarray, model: np.ndarray, people: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """M and C, each beside H. `model` and `people` are positions in the stack, [members] or [splits, members]."""
+    reference = _within(stack, people)
+    yield "M", _within(stack, model), reference
+    yield "C", _across(stack, model, people), reference
+
+
 def _human_sets(matrix: Matrix, human: list[np.ndarray], producer: str, seed: int) -> Iterator[pl.DataFrame]:
     for rows, (speakers,), stack in _stacks(matrix, human):
         yield _frame(rows, producer, "H", _within(stack, np.arange(speakers)))
         if speakers < CONTROL_SPEAKERS:
             continue
         # One half stands in for the model. Over all splits the signed D_mu is zero, so only its size is kept.
-        stand_ins, others = halves(speakers, seed)
-        reference = _within(stack, others)
-        for name, values in (("M", _within(stack, stand_ins)), ("C", _across(stack, stand_ins, others))):
+        for name, values, reference in _sets(stack, *halves(speakers, seed)):
             size, area = np.abs(nanmean(values) - nanmean(reference)), wasserstein(values, reference)
             yield pl.DataFrame(
                 {"row": rows, "producer": CONTROL, "set": name, "abs_d_mu": nanmean(size), "d_w1": nanmean(area)}
@@ -153,15 +166,20 @@ def _human_sets(matrix: Matrix, human: list[np.ndarray], producer: str, seed: in
 
 
 def _model_sets(
-    matrix: Matrix, human: list[np.ndarray], samples: list[np.ndarray], producer: str
+    matrix: Matrix, human: list[np.ndarray], samples: list[np.ndarray], producer: str, seed: int
 ) -> Iterator[pl.DataFrame]:
     for rows, (drawn, speakers), stack in _stacks(matrix, samples, human):
-        model, people = np.arange(drawn), drawn + np.arange(speakers)
-        reference = _within(stack, people)
-        for name, values in (("M", _within(stack, model)), ("C", _across(stack, model, people))):
+        # Small sets differ more by chance, so against the control the model gets as few samples as a half has speakers.
+        matched = {}
+        if speakers >= CONTROL_SPEAKERS and drawn >= speakers // 2:
+            others = halves(speakers, seed)[1]
+            subsets = _shuffled(drawn, len(others), seed)[:, : speakers // 2]
+            for name, values, reference in _sets(stack, np.sort(subsets), drawn + others):
+                matched[name] = nanmean(wasserstein(values, reference))
+        for name, values, reference in _sets(stack, np.arange(drawn), drawn + np.arange(speakers)):
             d_mu = nanmean(values) - nanmean(reference)
             yield _frame(rows, producer, name, values).with_columns(
-                d_mu=d_mu, abs_d_mu=np.abs(d_mu), d_w1=wasserstein(values, reference)
+                d_mu=d_mu, abs_d_mu=np.abs(d_mu), d_w1=wasserstein(values, reference), matched=matched.get(name, np.nan)
             )
 
 

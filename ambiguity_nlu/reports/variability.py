@@ -24,7 +24,9 @@ def variability_sections(
         "For each context, H holds the distances between human productions, M those between a model's samples, and C "
         "those between a sample and a human production. D_mu is the mean of M or C minus that of H, so above zero the "
         "model varies too much. D_W1 is their Wasserstein-1 distance. The human control compares two disjoint halves "
-        "of the speakers. Figures are means over contexts, with 95% intervals.",
+        "of the speakers. Halves differ more by chance than wholes, so beyond_control gives a model's D_W1 on sets of "
+        "the control's sizes, minus the control's: zero for a perfect model. Figures are means over contexts, with 95% "
+        "intervals.",
         *map(Caution, result.notes),
         readable(summary.drop("measured_with")),
         makers(summary),

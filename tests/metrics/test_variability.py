@@ -95,6 +95,17 @@ def test_summary_comparison_and_worst_tell_a_timid_model_from_a_faithful_and_a_w
     assert worst.select("humans", "samples").row(0) == ([*map(str, humans[number])], [*map(str, faithful[number])])
 
 
+def test_a_model_that_is_as_the_humans_are_scores_below_the_control_and_zero_beyond_it(store):
+    random = np.random.default_rng(0)
+    humans, faithful, wild = (random.normal(0, scale, (300, 5)).tolist() for scale in (1, 1, 1.5))
+    summary = tables.summary(measure(store, humans, faithful=faithful, wild=wild))
+    for name in "MC":
+        found = summary.filter(set=name).rows_by_key("producer", named=True, unique=True)
+        assert found["faithful"]["d_w1_high"] < found[CONTROL]["d_w1_low"]
+        assert found["faithful"]["beyond_control_low"] < 0 < found["faithful"]["beyond_control_high"]
+        assert found["wild"]["beyond_control_low"] > 0
+
+
 def test_empty_samples_are_kept_and_undefined_pairs_are_counted(store):
     result = measure(store, [["a b", "a c"]] * 2, "lexical-1", model=[["", " ", "A"], ["", "", ""]])
     first, second = result.contexts.filter(set="M").select("mean", "pairs", "undefined", "distances").rows()
