@@ -14,6 +14,8 @@ _EXPORTS = {
     "audit_data": "inputs",
     "publish": "builders.publish",
     "probe": "api.ambiguity",
+    "reproduce": "api.ambiguity",
+    "detect": "api.ambiguity",
     "Detector": "probes.detector",
     "generate": "api.language",
     "import_samples": "api.language",

@@ -3,6 +3,8 @@
 A command imports the library inside its body, so that help and small queries start fast.
 """
 
+import io
+import sys
 from importlib import import_module
 
 import click
@@ -58,3 +60,5 @@ def main() -> None:
     Example:
       ambi build snli && ambi probe snli --model google/flan-t5-base
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale, as results hold users' text.

@@ -40,6 +40,10 @@ class Index:
         self.log = log
         self._connection = connection
         self._loaded: list[Commit] = []
+        self._held: set[Commit] = set()
+        """The files that may have rows in `known`; `_loaded` are those that surely have all theirs."""
+        self._written: set[int] | None = None
+        """In a process that writes, each `input_high` seen. New prompts then cost no scan, however large the store."""
         self._turn = threading.RLock()
         connection.execute(f"CREATE TEMP TABLE known AS SELECT 0::BIGINT AS file, {COLUMNS} FROM {log.query([])}")
 
@@ -48,6 +52,8 @@ class Index:
         count = len(numbers["template_id"])
         with self._turn:
             self._refresh()
+            if self._written is not None and self._written.isdisjoint(numbers["input_high"].tolist()):
+                return Places.empty(count, len(layers))
             self._connection.register("wanted", pa.table({"position": np.arange(count), **numbers}))
             found = self._connection.sql(
                 """SELECT position, segment, row, tokens, known.template_id = wanted.template_id AS own, layers
@@ -76,6 +82,8 @@ class Index:
         numbers = {name: keys[name].to_numpy() for name in ("input_high", "input_low", "template_id")}
         with self.log.folder.lock(), self._turn:
             stored = self.locate(numbers, layers)
+            if self._written is None:
+                self._written = set(self._inputs("known"))
             taken = stored.segment != 0
             segment = np.where(taken, stored.segment, new.id if new else 0)
             position, column = np.nonzero(~stored.keyed & (segment != 0))
@@ -101,14 +109,20 @@ class Index:
 
     def _refresh(self) -> None:
         live = self.log.live()
-        if live == self._loaded:
+        if live == self._loaded and len(live) == len(self._held):
             return
-        if replaced := set(self._loaded) - set(live):
-            self._connection.execute("DELETE FROM known WHERE file IN ?", [[commit.last for commit in replaced]])
-            self._loaded = [commit for commit in self._loaded if commit not in replaced]
-        if new := sorted(set(live) - set(self._loaded)):
+        kept, self._loaded = set(self._loaded) & set(live), []  # If this is interrupted, the next one starts afresh.
+        if self._held - kept:
+            self._connection.execute("DELETE FROM known WHERE file IN ?", [[each.last for each in self._held - kept]])
+        self._held = set(live)
+        if new := sorted(self._held - kept):
             self._connection.execute(
                 f"INSERT INTO known SELECT ?[file_index::BIGINT + 1], {COLUMNS} FROM {self.log.query(new)}",
                 [[commit.last for commit in new]],
             )
+            if self._written is not None:
+                self._written.update(self._inputs(self.log.query(new)))
         self._loaded = live
+
+    def _inputs(self, source: str) -> list[int]:
+        return list(self._connection.sql(f"SELECT input_high FROM {source}").fetchnumpy()["input_high"].tolist())

@@ -52,13 +52,12 @@ class Keys:
         chosen = [templates] if isinstance(templates, Template) else list(templates)
         if not isinstance(templates, Template) and len(chosen) != len(prompts):
             raise BadInput(f"There are {len(prompts)} prompts and {len(chosen)} templates. Give one, or one for each.")
-        hashes = np.fromiter(map(_digest, prompts, range(len(prompts))), "V16", len(prompts))
         numbers = np.fromiter((_numbers(readout, template) for template in chosen), ("<i8", 3), len(chosen))
         return cls(
             readout,
             np.fromiter(prompts, object, len(prompts)),
             np.broadcast_to(np.fromiter(chosen, object, len(chosen)), len(prompts)),
-            hashes.view("<i8").reshape(-1, 2) ^ numbers[:, :2],
+            _digests(prompts).reshape(-1, 4)[:, :2] ^ numbers[:, :2],
             np.broadcast_to(numbers[:, 2], len(prompts)),
             np.arange(len(prompts)),
         )
@@ -87,11 +86,14 @@ class Keys:
         )
 
 
-def _digest(prompt: str, row: int) -> bytes:
-    try:
-        return hashlib.sha256(prompt.encode()).digest()[:16]
-    except (AttributeError, UnicodeEncodeError):
-        raise BadInput(f"Prompt {row + 1} is not text: {prompt!r:.60}") from None
+def _digests(prompts: Sequence[str]) -> Array:
+    digests, sha256 = bytearray(), hashlib.sha256
+    for prompt in prompts:
+        try:
+            digests += sha256(prompt.encode()).digest()
+        except (AttributeError, UnicodeEncodeError):
+            raise BadInput(f"Prompt {len(digests) // 32 + 1} is not text: {prompt!r:.60}") from None
+    return np.frombuffer(digests, "<i8")
 
 
 @lru_cache(maxsize=1024)

@@ -48,7 +48,7 @@ class Log:
         """The files that hold the table now, oldest first."""
         # A listing made while others commit can hold a newer file and miss an older one.
         for _ in range(5):
-            commits = chain(self.listed())
+            commits = list(_chain_of(tuple(names_in(self.path))))
             if not (missing := gaps(commits)):
                 return commits
         raise DamagedStore(f"{self.path} has lost the file of {missing[0]}. {REPAIR}")
@@ -114,6 +114,11 @@ def chain(commits: Iterable[Commit]) -> list[Commit]:
         if not live or commit.last < live[-1].first:
             live.append(commit)
     return live[::-1]
+
+
+@lru_cache(maxsize=32)
+def _chain_of(names: tuple[str, ...]) -> list[Commit]:
+    return chain(filter(None, map(parse, names)))
 
 
 def gaps(commits: Sequence[Commit]) -> list[str]:

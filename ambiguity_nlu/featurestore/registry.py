@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore import model_files
 from ambiguity_nlu.featurestore.model import Model, model_id
+from ambiguity_nlu.featurestore.runtime import pick_device
 from ambiguity_nlu.featurestore.tables.core import ALIASES, MODELS
 
 if TYPE_CHECKING:
@@ -152,7 +153,6 @@ class Registry:
 
 def _register(store: FeatureStore, job: tuple[str, str, str | None, list[Row]]) -> Row:
     """Load a new model once, to learn its shape. Its dtype depends on the device, so a worker does this."""
-    from ambiguity_nlu.featurestore.engine.checkpoint import pick_device
     from ambiguity_nlu.featurestore.engine.states import reader_of
 
     name, content, dtype, store.registry._sightings = job

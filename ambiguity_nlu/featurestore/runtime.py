@@ -1,6 +1,14 @@
 """How models are run, and how much running was needed."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ambiguity_nlu.errors import ModelError
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
@@ -21,8 +29,19 @@ class Counts:
     computed: int = 0
     reused: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(self.computed + other.computed, self.reused + other.reused)
 
     def __str__(self) -> str:
         return f"{self.computed} computed, {self.reused} reused"
+
+
+def pick_device(device: str | None) -> torch.device:
+    import torch
+
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(1, device=chosen)
+    except (RuntimeError, AssertionError) as error:
+        raise ModelError(f"Device {device!r} cannot be used: {str(error).splitlines()[0]}") from error
+    return chosen

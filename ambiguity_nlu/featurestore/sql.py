@@ -104,7 +104,11 @@ def _vectors(folder: Path, segment: Any, layer: Any, row: Any) -> Any:
 
     from ambiguity_nlu.featurestore.segments import Segment, as_float32, runs
 
-    files, layers, rows = (column.to_numpy() for column in (segment, layer, row))
+    def as_arrow(values: Any) -> Any:
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
+
+    # Through buffers, as pyarrow's usual conversions import pandas, which doubles the time of a small query.
+    files, layers, rows = (np.from_dlpack(column.combine_chunks()) for column in (segment, layer, row))
     order, parts = np.lexsort((layers, files)), []
     for file in runs(files[order]):
         opened = Segment(folder, int(files[order[file.start]]))
@@ -112,6 +116,6 @@ def _vectors(folder: Path, segment: Any, layer: Any, row: Any) -> Any:
             chosen = order[file][run]
             values = as_float32(opened.read(int(layers[chosen[0]]), rows[chosen]))
             offsets = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
-            parts.append(pa.ListArray.from_arrays(offsets, values.ravel()))
+            parts.append(pa.ListArray.from_arrays(as_arrow(offsets), as_arrow(values)))
     vectors = pa.concat_arrays(parts)
-    return vectors if (np.diff(order) == 1).all() else vectors.take(np.argsort(order))
+    return vectors if (np.diff(order) == 1).all() else vectors.take(as_arrow(np.argsort(order)))

@@ -13,6 +13,7 @@ import transformers
 
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.engine import architectures, kernels
+from ambiguity_nlu.featurestore.runtime import pick_device
 
 CHAT_DATE = datetime.date(2024, 7, 26)
 """What a chat template sees as today, so that a prompt is the same input on every day."""
@@ -93,15 +94,6 @@ class Loaded:
 def input_device(module: Any) -> torch.device:
     """Offloaded weights are on no real device, and their hooks move inputs themselves."""
     return torch.device("cpu" if module.device.type == "meta" else module.device)
-
-
-def pick_device(device: str | None) -> torch.device:
-    try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(1, device=chosen)
-    except (RuntimeError, AssertionError) as error:
-        raise ModelError(f"Device {device!r} cannot be used: {_first_line(error)}") from error
-    return chosen
 
 
 def load(
