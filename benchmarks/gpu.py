@@ -55,9 +55,8 @@ def main(device: str, count: int, small: bool, peak_tflops: float) -> None:
     )
     rate = 2 * weights * len(packing.pack(sorted(prompts)).tokens) / seconds / 1e12
     print(f"Error from float32 single-prompt runs: {error:.4f}; plain bfloat16: {plain_error:.4f}")
-    print(
-        f"Ours {seconds:.2f} s; baseline {sizes[best]:.2f} s at batch size {best}: {sizes[best] / seconds:.2f}x (target 2x)"
-    )
+    print(f"Ours {seconds:.2f} s; baseline {sizes[best]:.2f} s at its best batch size, {best}")
+    print(f"Ratio {sizes[best] / seconds:.2f}x; target 2x")
     print(f"{rate:.3g} TFLOP/s, {rate / peak_tflops:.0%} of {peak_tflops:g}")
     if error > 1.5 * plain_error:
         raise SystemExit("The states disagree.")

@@ -4,9 +4,8 @@ from importlib import import_module
 
 
 def run(name: str) -> bool:
-    print(
-        f"\n## {name}\n\n| Job | Against | Ours, s | Theirs, s | Ratio | Target | Outputs agree | Notes |\n|{'---|' * 8}"
-    )
+    print(f"\n## {name}\n\n| Job | Against | Ours, s | Theirs, s | Ratio | Target | Outputs agree | Notes |")
+    print("|" + "---|" * 8)
     agree = True
     for row in import_module(f"benchmarks.{name}").measure():
         ratio, target = row["theirs_s"] / row["ours_s"], row["target"]

@@ -26,7 +26,11 @@ Array = NDArray[Any]
 BLOCK_BYTES = 32_768
 STRIDE_BYTES = 524_288
 """Rows are checked and copied this much at a time, so that the copy finds them in the processor's cache."""
-RAW_TYPES = {"float32": np.dtype("<f4"), "float16": np.dtype("<f2"), "bfloat16": np.dtype("<u2")}
+RAW_TYPES: dict[str, np.dtype[Any]] = {
+    "float32": np.dtype("<f4"),
+    "float16": np.dtype("<f2"),
+    "bfloat16": np.dtype("<u2"),
+}
 """NumPy has no bfloat16, so its bits travel as integers."""
 _FILE_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U64": "<u8"}
 

@@ -83,7 +83,8 @@ def _public(table: Table) -> str:
         return table.view
     if "model_id" in table.columns and "model" not in table.columns:
         names = "SELECT model_id, model FROM stored.models"
-        return f"SELECT coalesce(model, model_id) AS model, own.* FROM stored.{table.name} AS own LEFT JOIN ({names}) USING (model_id)"
+        columns = "coalesce(model, model_id) AS model, own.*"
+        return f"SELECT {columns} FROM stored.{table.name} AS own LEFT JOIN ({names}) USING (model_id)"
     return f"FROM stored.{table.name}"
 
 

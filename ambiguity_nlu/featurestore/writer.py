@@ -56,9 +56,10 @@ class Writer:
         arrays = [segments.as_raw(values) for values in vectors]
         for layer, values in zip(self.layers, arrays, strict=True):
             if not (finite := np.isfinite(segments.as_float32(values)).all(axis=1)).all():
+                row = np.repeat(self.request.keys.rows[rows], tokens)[~finite].min()
                 raise ModelError(
                     f"Layer {layer} of {self.request.model.name} is not finite in {self.request.model.dtype} for "
-                    f"prompt {np.repeat(self.request.keys.rows[rows], tokens)[~finite].min() + 1}, so it was not stored. "
+                    f"prompt {row + 1}, so it was not stored. "
                     "Use a dtype with more range: bfloat16 or float32."
                 )
         self._parts.append(_Part(rows, tokens, arrays))

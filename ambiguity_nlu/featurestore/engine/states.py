@@ -52,7 +52,7 @@ class Reader:
         config = self.loaded.module.config
         take: Callable[[int, int], int]
         if architectures.packable(config, max(map(len, prompts), default=0)):
-            order = sorted(range(len(prompts)), key=lambda number: prompts[number])
+            order = sorted(range(len(prompts)), key=lambda number: tuple(prompts[number]))
             ordered = [prompts[number] for number in order]
             take, run = partial(packing.fitting, ordered, packing.shared_lengths(ordered)), self._packed
         else:

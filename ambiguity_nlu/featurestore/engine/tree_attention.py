@@ -89,7 +89,7 @@ def _grouped(pack: Pack, short_path: int) -> Iterator[tuple[str, list[int]]]:
 
 
 def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, tree: Tree, scaling: float, **_: Any
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, tree: Tree, scaling: float, **unused: Any
 ) -> tuple[Tensor, None]:
     """transformers' attention interface: [1, heads, tokens, width] in, [1, tokens, heads, width] out."""
     (_, key_heads, tokens, width), device = key.shape, query.device
@@ -97,12 +97,12 @@ def _attend(
     rows = [states.transpose(1, 2).reshape(tokens * key_heads, -1).contiguous() for states in (query, key, value)]
     outputs = []
     for group in tree.groups:
-        gathered = [
+        queries, keys, values = [
             states.index_select(0, places.view(-1).to(device)).view(*places.shape[:2], -1, width)
             for states, places in zip(rows, (group.queries, group.keys, group.keys), strict=True)
         ]
         kernel = _products if group.short else _flash
-        outputs.append(kernel(*gathered, group.mask, scaling).reshape(group.queries.numel(), -1))
+        outputs.append(kernel(queries, keys, values, group.mask, scaling).reshape(group.queries.numel(), -1))
     joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
     return joined.index_select(0, tree.order.to(device)).view(1, tokens, -1, width), None
 
@@ -114,7 +114,9 @@ def _products(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: flo
 
 def _flash(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
     return torch.nn.functional.scaled_dot_product_attention(
-        *(states.transpose(1, 2) for states in (query, key, value)),
+        query.transpose(1, 2),
+        key.transpose(1, 2),
+        value.transpose(1, 2),
         attn_mask=None if mask is None else mask.to(query.device),
         is_causal=mask is None,
         scale=scaling,

@@ -58,6 +58,7 @@ def live_units(store: FeatureStore, keys: str, **frames: pl.DataFrame) -> pl.Dat
             FROM (SELECT model_id, pooling, stack, segment, row, tokens,
                          list_sort(list_distinct(flatten(list(layers)))) AS layers FROM {keys} GROUP BY ALL)
             ORDER BY kind, segment, row""",
+        None,
         **frames,
     ).drop("model_id", "pooling", "stack")
 

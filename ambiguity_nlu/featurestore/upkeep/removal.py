@@ -32,7 +32,8 @@ def remove(
 
 def _preview(store: FeatureStore, scope: Scope) -> pl.DataFrame:
     parts = [
-        f"""SELECT 'activations' AS "table", model_id, template, list_sort(list(DISTINCT layer)) AS layers, count(*) AS rows
+        f"""SELECT 'activations' AS "table", model_id, template, list_sort(list(DISTINCT layer)) AS layers,
+                   count(*) AS rows
             FROM (SELECT model_id, template, unnest(layers) AS layer FROM ({scope.keys("stored.keys")})) GROUP BY ALL"""
     ]
     for table in (*RESULTS, MODELS):

@@ -62,9 +62,9 @@ def _tables(scope: Scope) -> dict[str, str]:
     models = f"FROM stored.models WHERE {among('model_id', scope.model_ids)}"
     queries = {name: f"FROM stored.{name}" for name in TABLES if name != "keys"}
     if not scope.everything:
-        keys = scope.keys("stored.keys")
+        keys, pair = scope.keys("stored.keys"), "prompt_hash, template_hash"
         covered = f"""SELECT config, snapshot, template, template_hash FROM stored.examples GROUP BY ALL
-                      HAVING bool_and((prompt_hash, template_hash) IN (SELECT (prompt_hash, template_hash) FROM ({keys})))"""
+                      HAVING bool_and(({pair}) IN (SELECT ({pair}) FROM ({keys})))"""
         results = {table.name: f"FROM stored.{table.name} WHERE {scope.rows(table)}" for table in RESULTS}
         templated = [keys, *(results[table.name] for table in RESULTS if "template_hash" in table.columns)]
         used = " UNION ".join(f"SELECT template, template_hash FROM ({query})" for query in templated)

@@ -37,7 +37,7 @@ class Fault:
 
 
 def verify(store: FeatureStore, repair: bool = False) -> pl.DataFrame:
-    """A row for each fault. An orphan is a segment that no key names: a killed writer leaves one, and it is harmless."""
+    """A row for each fault. An orphan, a segment that no key names, is harmless: a killed writer can leave one."""
     if repair:
         store.folder.create()
     store = FeatureStore(store.path)  # One that has trusted no file yet.
