@@ -29,7 +29,7 @@ def surprisal_sections(data: Data, scored: Scored, unit: str) -> list[Section]:
     # The figures compare the conditions, so they leave out utterances that have only one.
     compared = rows.filter(pl.col("context") != "") if len(suffixes) > 1 else rows
     words = words.join(compared, on="id", how="semi", maintain_order="left")
-    example = compared.sort("mean")["id"][-1]
+    example = compared.sort("sum")["id"][-1]
     ranked = rows.sort("mean", descending=True).select(
         "id", pl.col("context").str.tail(120).alias("end of the context"), "utterance", *(f"mean{s}" for s in suffixes)
     )
@@ -80,4 +80,4 @@ def _words(id_: str, words: pl.DataFrame, suffixes: list[str], unit: str) -> Cha
         axes.set_xticks(own["position"], own["word"].str.head(24), rotation=45, ha="right")
         axes.set(ylabel=f"Word surprisal ({unit})")
         drawn.legend(loc="outside upper right", ncols=2)
-    return Chart("words", drawn, f"Utterance {id_}, word by word.")
+    return Chart("words", drawn, f"The utterance with the highest sum, {id_}, word by word.")

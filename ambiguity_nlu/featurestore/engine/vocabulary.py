@@ -24,7 +24,7 @@ def start_token(loaded: Loaded) -> int:
     """What a decoder has read when it has read nothing: BOS, or else the token that parts documents."""
     tokenizer, stated = loaded.tokenizer, loaded.module.generation_config.bos_token_id
     # Chat models that were trained without a BOS may give that name to the marker of a turn, which wants a role next.
-    adds_bos = loaded.encode(["a"])[0][0] == tokenizer.bos_token_id
+    adds_bos = loaded.encode([""])[0][:1] == [tokenizer.bos_token_id]
     separator = None if adds_bos else tokenizer.get_added_vocab().get("<|endoftext|>")
     for token in separator, tokenizer.bos_token_id, stated, tokenizer.eos_token_id:
         if token is not None:
@@ -55,7 +55,7 @@ def open_prompts(
     if limit < 2 or (new_tokens >= loaded.max_tokens and hasattr(loaded.module.config, "max_position_embeddings")):
         raise BadInput(f"{new_tokens} new tokens do not fit the model's window of {loaded.max_tokens}. Ask for fewer.")
     # Some tokenizers close every text with EOS, after which a decoder would begin another.
-    closes = decoder and not chat and loaded.encode(["a"])[0][-1] == loaded.tokenizer.eos_token_id
+    closes = decoder and not chat and loaded.encode(["a"])[0][-1:] == [loaded.tokenizer.eos_token_id]
     prompts = []
     for text, ids in zip(texts, loaded.encode(texts, chat), strict=True):
         if cut := len(ids) - closes > limit:
