@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
     from ambiguity_nlu.featurestore.store import FeatureStore
 
-LOOKUP_PROMPTS = 65_536
+LOOKUP_PROMPTS = 16_384
 WINDOW_PROMPTS = 4096
 WINDOW_CHARACTERS = 1_000_000
 """Prompts are tokenised a window at a time, so that memory does not grow with their number."""

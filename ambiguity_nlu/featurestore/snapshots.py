@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from ambiguity_nlu.template import Template
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.store import FeatureStore
 
+PART_ROWS = 50_000
 _NUMERIC = {"label": pl.Int32(), "votes": pl.List(pl.Int32)}
 
 
@@ -30,7 +32,7 @@ def save(store: FeatureStore, data: Data) -> str:
         "templates": json.dumps([asdict(built.templates[name]) for name in sorted(built.templates)]),
     }
     digest = hashlib.sha256(json.dumps(about).encode())
-    for part in built.rows.iter_slices(50_000):
+    for part in built.rows.iter_slices(PART_ROWS):
         digest.update(without_bytes(part).write_ndjson().encode())
     name = {"config": data.name, "snapshot": digest.hexdigest()[:16]}
     if not store.writable:
@@ -44,11 +46,12 @@ def save(store: FeatureStore, data: Data) -> str:
     if used <= set(current.iter_rows()):
         return name["snapshot"]
 
-    built.rows.write_parquet(parquet := io.BytesIO())
+    built.rows.write_parquet(parquet := io.BytesIO(), row_group_size=PART_ROWS)
     store.append(SNAPSHOTS, [name | about | {"parquet": parquet.getvalue()}])
     if rendered:
         store.remember_templates(data.templates.values())
-        store.append(EXAMPLES, _examples(data).with_columns(**{key: pl.lit(value) for key, value in name.items()}))
+        for examples in _examples(data):
+            store.append(EXAMPLES, examples.with_columns(**{key: pl.lit(value) for key, value in name.items()}))
     # Last, so that a snapshot is never the latest before all its rows are there. Later than any other clock, too.
     latest = max((row["used_ns"] for row in store.records(SNAPSHOT_USES)), default=0)
     use = name | {"used_ns": max(time.time_ns(), latest + 1)}
@@ -67,7 +70,7 @@ def load(store: FeatureStore, config: str) -> Data | None:
     return Data(config, row["kind"], pl.read_parquet(row["parquet"]), templates, json.loads(row["info"]))
 
 
-def _examples(data: Data) -> pl.DataFrame:
+def _examples(data: Data) -> Iterator[pl.DataFrame]:
     """The standard columns that the rows have, and the rest of each row as JSON in `other`."""
     rows, standard = without_bytes(data.rows), {}
     for column in EXAMPLES.columns.keys() & set(data.rows.columns) - {"config", "snapshot", "other", "template_hash"}:
@@ -76,9 +79,9 @@ def _examples(data: Data) -> pl.DataFrame:
         if values.dtype.is_nested() == wanted.is_nested() and not values.dtype.is_float():
             converted = values.cast(wanted, strict=False)
             if converted.null_count() == values.null_count():
-                standard[column] = converted
+                standard[column] = pl.col(column).cast(wanted)
     rest = [column for column in data.rows.columns if column not in standard]
-    return rows.select(
+    shaped = rows.lazy().select(
         *(
             standard.get(name, pl.lit(None).alias(name))
             for name in EXAMPLES.columns
@@ -87,3 +90,4 @@ def _examples(data: Data) -> pl.DataFrame:
         other=pl.struct(pl.selectors.by_name(rest)).struct.json_encode() if rest else None,
         template_hash=pl.col("template").replace_strict({name: each.hash for name, each in data.templates.items()}),
     )
+    return (shaped.slice(start, PART_ROWS).collect() for start in range(0, len(rows), PART_ROWS))

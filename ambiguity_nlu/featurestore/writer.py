@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 SEGMENT_SECONDS = 5.0
 """The work that a kill can cost."""
 SEGMENT_BYTES = 64 * 2**20
+KEY_BYTES = 2048
+"""About what a key takes in memory while it is committed."""
 
 
 class _Part(NamedTuple):
@@ -63,7 +65,7 @@ class Writer:
                     "Use a dtype with more range: bfloat16 or float32."
                 )
         self._parts.append(_Part(rows, tokens, arrays))
-        self._bytes += sum(values.nbytes for values in vectors)
+        self._bytes += sum(values.nbytes for values in vectors) + KEY_BYTES * len(rows)
         if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._since >= SEGMENT_SECONDS:
             self._flush()
 
