@@ -48,6 +48,7 @@ def variability(
 ) -> Variability:
     """Measure `humans`, and each of `samples` against them. All hold the same contexts in the same order."""
     names = [data.rows["producer"][0] for data in (humans, *samples)]
+    names[0] += " (reference)" * (names[0] in names[1:])
     known: dict[str, int] = {}
     human, *sampled = (positions(data.rows["productions"].to_list(), known) for data in (humans, *samples))
     if not samples and max(map(len, human)) < 2:

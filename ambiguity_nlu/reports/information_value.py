@@ -6,9 +6,9 @@ import polars as pl
 
 from ambiguity_nlu.probes.information_value import InformationValue
 from ambiguity_nlu.reports import page
-from ambiguity_nlu.reports.intervals import readable
+from ambiguity_nlu.reports.intervals import readable, split_by
 from ambiguity_nlu.reports.page import COLORS, Caution, Chart, Section
-from ambiguity_nlu.reports.variability import histograms, legend, makers, panels
+from ambiguity_nlu.reports.variability import histograms, legend, panels
 
 SHOWN = {"mean": "mean", "min": "minimum", "out_mean": "mean out of context"}
 EXTREMES = 5
@@ -24,7 +24,7 @@ def information_value_sections(result: InformationValue, summary: pl.DataFrame) 
     sections = [
         Section(
             "Summary",
-            [introduction, *map(Caution, result.notes), readable(summary.drop("measured_with")), makers(summary)],
+            [introduction, *map(Caution, result.notes), *split_by(summary, "dataset", "producer")],
         )
     ]
     for (dataset, producer), items in result.items.group_by("dataset", "producer", maintain_order=True):

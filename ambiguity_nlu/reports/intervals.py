@@ -1,15 +1,17 @@
 """A table for reading: each estimate in one cell with its interval, and no column that is empty."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 
 def readable(frame: pl.DataFrame, digits: int = 3) -> pl.DataFrame:
-    """Fold COLUMN, COLUMN_low and COLUMN_high into text such as `0.412 [0.398, 0.425]`."""
+    """Fold COLUMN, COLUMN_low and COLUMN_high into text such as `0.41 [0.39,0.43]`, which wraps only at its space."""
 
     def cell(value: float | None, low: float | None, high: float | None) -> str | None:
         if value is None:
             return None
-        return f"{value:z.{digits}f}" + ("" if low is None else f" [{low:z.{digits}f}, {high:z.{digits}f}]")
+        return f"{value:z.{digits}f}" + ("" if low is None else f" [{low:z.{digits}f},{high:z.{digits}f}]")
 
     for name in [column.removesuffix("_low") for column in frame.columns if column.endswith("_low")]:
         cells = [cell(*row) for row in frame.select(name, f"{name}_low", f"{name}_high").iter_rows()]
@@ -22,12 +24,19 @@ def with_texts_on_lines(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(pl.List(pl.String)).list.eval("• " + pl.element()).list.join("\n"))
 
 
+def split_by(frame: pl.DataFrame, *columns: str, digits: int = 3) -> Iterator[str | pl.DataFrame]:
+    """For a page: a readable table for each value of `columns`, under a line that says what its rows share."""
+    for part in frame.partition_by(columns):
+        table, lines = narrowed(readable(part, digits))
+        yield from ("; ".join(filter(None, lines)), table)
+
+
 def narrowed(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """Move what many rows repeat out of the table, into lines for above it."""
     listed = [name for name in ("measured_with",) if name in frame.columns]
     if "source" in frame.columns and frame["predictor"].n_unique() == frame.n_unique(["predictor", "source"]):
         listed.append("source")
-    labels = ("dataset", "producer", "against", "fit", "items", "observations", "undefined")
+    labels = ("dataset", "distance", "producer", "against", "fit", "items", "observations", "undefined")
     shared = [name for name in labels if name in frame.columns and frame[name].drop_nulls().n_unique() == 1]
     values = {name: frame[name].drop_nulls().unique(maintain_order=True) for name in [*shared, *listed]}
     stated = {name: f"{name.replace('_', ' ')}: {', '.join(map(str, own))}" for name, own in values.items()}

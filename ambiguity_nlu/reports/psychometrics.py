@@ -6,9 +6,9 @@ import polars as pl
 
 from ambiguity_nlu.probes.psychometrics import Psychometrics
 from ambiguity_nlu.reports import page
-from ambiguity_nlu.reports.intervals import readable
+from ambiguity_nlu.reports.intervals import split_by
 from ambiguity_nlu.reports.page import COLORS, Caution, Chart, Section
-from ambiguity_nlu.reports.variability import distinct, legend, makers, panels
+from ambiguity_nlu.reports.variability import distinct, legend, panels
 
 STRONGEST = 60
 """Correlations listed for each dataset."""
@@ -23,9 +23,7 @@ def psychometrics_sections(result: Psychometrics) -> list[Section]:
             "contexts and correlates on the other half."
         )
         sections.append(
-            Section(
-                "Correlations", [text, _correlation_table(result.best), readable(result.best.drop("measured_with"))]
-            )
+            Section("Correlations", [text, _correlation_table(result.best), *split_by(result.best, "dataset")])
         )
     if result.deltas.height:
         text = (
@@ -33,10 +31,12 @@ def psychometrics_sections(result: Psychometrics) -> list[Section]:
             "or reading. A joint model has surprisal too. The held-out gain chooses predictors and fits their weights "
             "on other contexts than it scores, so a useless predictor loses."
         )
-        sections.append(Section("Log-likelihood", [text, _gains(result.deltas), readable(result.deltas, 1)]))
+        sections.append(
+            Section("Log-likelihood", [text, _gains(result.deltas), *split_by(result.deltas, "dataset", digits=1)])
+        )
     rank = pl.col("rho").abs().rank("ordinal", descending=True).over("dataset")
     strongest = result.correlations.filter(rank <= STRONGEST).sort(pl.col("dataset").rle_id(), rank)
-    return [*sections, Section("Strongest predictors", [readable(strongest.drop("measured_with")), makers(strongest)])]
+    return [*sections, Section("Strongest predictors", list(split_by(strongest, "dataset")))]
 
 
 def _correlation_table(best: pl.DataFrame) -> Chart:

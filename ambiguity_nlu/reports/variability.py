@@ -9,7 +9,7 @@ import polars as pl
 
 from ambiguity_nlu.probes.variability import CONTROL, Variability
 from ambiguity_nlu.reports import page
-from ambiguity_nlu.reports.intervals import readable, with_texts_on_lines
+from ambiguity_nlu.reports.intervals import split_by, with_texts_on_lines
 from ambiguity_nlu.reports.page import COLORS, Block, Caution, Chart, Section
 
 SETS = {"H": "H: human pairs", "M": "M: sample pairs", "C": "C: sample and human"}
@@ -28,34 +28,30 @@ def variability_sections(
         "the control's sizes, minus the control's: zero for a perfect model. Figures are means over contexts, with 95% "
         "intervals.",
         *map(Caution, result.notes),
-        readable(summary.drop("measured_with")),
-        makers(summary),
+        *split_by(summary, "dataset", "distance"),
     ]
-    sections = [Section("Human variability", [_by_task(contexts)]), Section("Summary", overview)]
+    sections = [Section("Human variability", [_by_task(contexts)])]
     if contexts["d_mu"].count():
         blocks: list[Block] = [_d_mu(contexts, name) for name in "MC" if contexts.filter(set=name)["d_mu"].count()]
         if comparison.height:
-            blocks += ["Paired by context. Below zero, a producer is closer to the humans.", readable(comparison)]
+            blocks += [
+                "Paired by context. Below zero, a producer is closer to the humans.",
+                *split_by(comparison, "dataset"),
+            ]
         sections.append(Section("Models against humans", blocks))
-    sections.append(Section("One context", _close_up(result, context)))
+    sections += [Section("One context", _close_up(result, context)), Section("Summary", overview)]
     if worst.height:
         shown = worst.filter(set="M") if "M" in worst["set"] else worst
-        table = with_texts_on_lines(shown).select(
-            pl.concat_str("dataset", "id", "producer", "distance", separator="\n").alias("where"),
-            *("d_mu", "context", "humans", "samples"),
-        )
-        sections.append(Section("Most over- and underestimated", [table]))
+        blocks = []
+        for row in with_texts_on_lines(shown).iter_rows(named=True):
+            blocks += [
+                "{producer} {estimate}estimates {distance} by {size:.3f} in {dataset}, {id}: {context}".format(
+                    **row, size=abs(row["d_mu"])
+                ),
+                pl.DataFrame({name: [row[name]] for name in ("humans", "samples")}),
+            ]
+        sections.append(Section("Most over- and underestimated", blocks))
     return sections
-
-
-def makers(frame: pl.DataFrame) -> str:
-    """Which tokenizer, tagger and embedder measured each dataset."""
-    groups = (
-        frame.drop_nulls("measured_with")
-        .group_by("dataset", maintain_order=True)
-        .agg(pl.col("measured_with").unique(maintain_order=True))
-    )
-    return " ".join(f"{dataset} was measured with {', '.join(names)}." for dataset, names in groups.rows())
 
 
 def panels(figure: Any, titles: list[str], **shared: Any) -> list[Any]:

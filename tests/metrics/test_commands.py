@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import polars as pl
@@ -126,6 +127,26 @@ def test_imported_alternatives_need_no_generator(ambi, files):
     command = ["information-value", "unrated.csv", "--model", "people", "-n", 4, "--distance", "lexical-1"]
     assert "--no-out-of-context" in ambi(*command).stderr
     assert {row["min"] for row in records(ambi(*command, "--no-out-of-context", "--format", "json"))} == {0}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "variability single.csv --decoding unbiased --decoding top-k=2 -n 2",
+        "variability single.csv --table worst -n 1",
+        "information-value unrated.csv --table convergence -n 1 --no-out-of-context",
+    ],
+)
+def test_one_reference_and_undefined_pairs_print_and_report_without_nan(ambi, files, command):
+    pl.DataFrame({"context": list(REPLIES), "production": "Yes."}).write_csv("single.csv")
+    pl.DataFrame({"context": list(REPLIES), "samples": [["", "No"]] * 2}).write_ndjson("empty.jsonl")
+    for decoding in ("unbiased", "top-k=2"):
+        imported = ambi("generate", "single.csv", "--model", "mute", "--import", "empty.jsonl", "--decoding", decoding)
+        assert imported.exit_code == 0, imported.stderr
+    result = ambi(*command.split(), "--model", "mute", "--distance", "lexical-3", "--report", "page.html")
+    assert result.exit_code == 0, result.stderr
+    assert "are empty. They are kept." in result.stderr
+    assert not re.search(r"[\s>\[,]nan\b", result.stdout + Path("page.html").read_text(), re.IGNORECASE)
 
 
 def test_a_context_longer_than_the_window_is_refused_or_cut(ambi, models):
