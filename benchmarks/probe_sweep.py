@@ -98,7 +98,7 @@ def measure() -> list[dict]:
         error = gaps.std(ddof=1) / np.sqrt(gaps.size)
         rows.append(
             {
-                "job": "probe sweep, 12 layers of width 768 x 5 seeds, 3,686 rows",
+                "job": f"probe sweep, 12 layers of width 768 x 5 seeds, {len(study.examples):,} rows",
                 "against": "one PyTorch loop for each probe" + ", with fused AdamW" * fused,
                 "ours_s": ours_s,
                 "theirs_s": theirs_s,
@@ -113,10 +113,11 @@ def measure() -> list[dict]:
 def memory() -> None:
     """One epoch, since further ones need no more memory."""
     with tempfile.TemporaryDirectory() as folder:
-        features = made_up(Path(folder), layers=40, width=5120, rows=6000)
+        features = made_up(Path(folder), layers=40, width=5120, rows=6200)
         options = "--model", features.model.id, "--store", features.store.path, "--epochs", 1, "--no-entropy"
         seconds, peak = command(AMBI, "probe", *features.study.datasets, *options)
-    print(f"40 layers of width 5,120, 6,000 rows, 5 seeds, one epoch: {seconds:.0f} s, peak {peak / 1e9:.2f} GB")
+    rows = len(features.study.examples)
+    print(f"40 layers of width 5,120, {rows:,} rows, 5 seeds, one epoch: {seconds:.0f} s, peak {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

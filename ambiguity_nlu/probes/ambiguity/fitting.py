@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.runtime import pick_device
 from ambiguity_nlu.probes.ambiguity import training
 from ambiguity_nlu.probes.ambiguity.calibration import platt, selection_score
 from ambiguity_nlu.probes.ambiguity.scores import Scores
@@ -160,7 +161,7 @@ def fit_layers(
     shuffled: bool = False,
 ) -> Iterator[tuple[int, Fit]]:
     """Fit the layers in `widths`, yielding each as it ends. `read` is called on this thread, a layer at a time."""
-    where = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    where = pick_device(device)
     cores, width = torch.get_num_threads(), max(widths.values())
     weights = width * training.layer_sizes(settings.probe, width, 2)[1] * (5 * STACK + 3 * settings.seeds)
     room = WORKING_BYTES // (4 * (weights + 4 * len(study.prompts) * width))

@@ -7,8 +7,8 @@ from ambiguity_nlu.errors import BadInput
 
 MAX_SEEDS = 100
 MAX_EPOCHS = 1000
-LAMBDAS = (0.2, 0.35, 0.5)
-UNTUNED_LAMBDA = 0.35
+LAMBDAS = (0.3, 0.5, 0.7)
+UNTUNED_LAMBDA = 0.5
 """For data with no ambiguity label to tune on."""
 
 
