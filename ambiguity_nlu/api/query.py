@@ -12,6 +12,7 @@ from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore import sql
 from ambiguity_nlu.featurestore.log import literal
 from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.progress import note
 
 FETCHED_ROWS = 256
 GROUP_ROWS = 4096
@@ -45,10 +46,12 @@ def export(store: FeatureStore, query: str, output: Path) -> int:
 def _connected(store: FeatureStore, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
     if not query.strip(" ;\n\t"):
         raise BadInput('The query is empty. Try: ambi sql "SHOW TABLES"')
-    with sql.clear_errors(), sql.connect(store, query) as connection:
+    with sql.connected(store, query) as connection:
         if any(word in query.lower() for word in _CATALOG_WORDS):
             from ambiguity_nlu.builders.views import attach
             from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 
             attach(connection, DEFAULT_FOLDER)
+        elif not store.folder.exists:
+            note(f"There is no store in {store.path} yet, so its views are empty.")
         yield connection

@@ -40,6 +40,7 @@ class Ambi(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
+        command.short_help = (command.help or "").partition("\n")[0]  # Click would cut it to fit one line.
         return command
 
     def invoke(self, ctx: click.Context) -> object:
@@ -49,6 +50,10 @@ class Ambi(click.Group):
             raise
         except (AmbiError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
+                raise click.Abort from None
+            raise
 
 
 @click.group(cls=Ambi, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -76,8 +76,6 @@ def sql(store: Any, query: str, output: Path | None, format_: str) -> None:
     """
     from ambiguity_nlu.api.query import export, run
 
-    if not store.folder.exists:
-        note(f"There is no store in {store.path} yet, so its views are empty.")
     if output:
         note(f"Wrote {export(store, query, output):,} rows to {output}.")
     else:

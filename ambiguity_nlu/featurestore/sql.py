@@ -68,14 +68,16 @@ def connect(store: FeatureStore, query: str = "") -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def clear_errors() -> Iterator[None]:
-    """DuckDB's message without a traceback. It wraps a failed checksum too, which is no fault of the query."""
-    try:
-        yield
-    except duckdb.Error as error:
-        if damage := re.search(r"DamagedStore: (.*)", str(error)):
-            raise DamagedStore(damage[1]) from None
-        raise BadInput(f"The query failed. {error}") from None
+def connected(store: FeatureStore, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for one query, whose errors come without a traceback."""
+    with connect(store, query) as connection:
+        try:
+            yield connection
+        except duckdb.Error as error:
+            # DuckDB wraps a failed checksum too, which is no fault of the query.
+            if damage := re.search(r"DamagedStore: (.*)", str(error)):
+                raise DamagedStore(damage[1]) from None
+            raise BadInput(f"The query failed. {error}") from None
 
 
 def _public(table: Table) -> str:

@@ -180,7 +180,7 @@ class FeatureStore:
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None, **frames: Any) -> pl.DataFrame:
         """Run a query over the views in docs/store.md. Each keyword names a data frame that the query may use."""
-        with sql.clear_errors(), sql.connect(self, query) as connection:
+        with sql.connected(self, query) as connection:
             for name, frame in frames.items():
                 connection.register(name, frame)
             result = connection.sql(query, params=params)

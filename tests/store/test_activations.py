@@ -90,6 +90,7 @@ def test_a_chat_template_never_sees_the_clock(store, tiny, monkeypatch):
         monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", clock)
         inputs.append(loaded.encode(["hi"], chat=True))
     assert inputs[0] == inputs[1]
+    assert loaded.tokenizer.decode(inputs[0][0]) == "26 Jul 2024 hi"
 
 
 def test_an_over_long_prompt_is_refused_before_any_work(store, tiny):

@@ -19,6 +19,7 @@ from ambiguity_nlu.data import Data, Kind, without_bytes
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers import read_table
+from ambiguity_nlu.readers.names import quoted
 from ambiguity_nlu.template import text_hash
 
 HUB_PREFIX = "hf:"
@@ -73,6 +74,7 @@ def summary(data: Data) -> str:
         f"{counts['clear']:,} clear, {counts['ambiguous']:,} ambiguous and {counts['undecided']:,} undecided items; "
         f"{counts['without_gold']:,} have no gold label. {data.rows.height:,} rows are kept"
         + (", balanced in each split." if rules.get("balance") else ".")
+        + (f" `votes` counts {quoted(data.info['task_labels'])}." if data.rows["votes"].count() else "")
     )
 
 

@@ -17,6 +17,9 @@ from ambiguity_nlu.featurestore.runtime import pick_device
 
 CHAT_DATE = datetime.date(2024, 7, 26)
 """What a chat template sees as today, so that a prompt is the same input on every day."""
+# transformers passes a template no function of ours, so a macro hides its clock. Jinja drops the last line break.
+_DATE_FILTERS = "".join(f" | replace('%{code}', '{CHAT_DATE:%{code}}')" for code in [*"aAbBdeFHjmMSyY", "-d", "-m"])
+_FIXED_CLOCK = "{% macro strftime_now(form) %}{{ form" + _DATE_FILTERS + " }}{% endmacro %}\n"
 MOST_TOKENS = 131_072
 """The limit for a model that states none."""
 
@@ -72,10 +75,11 @@ class Loaded:
         if not self.tokenizer.chat_template:
             raise BadInput("This model has no chat template. Leave out --chat.")
         turns = [[{"role": "user", "content": text}] for text in texts]
+        template = _FIXED_CLOCK + self.tokenizer.get_chat_template()
         wrapped = self.tokenizer.apply_chat_template(
-            turns, add_generation_prompt=True, tokenize=False, strftime_now=lambda form: f"{CHAT_DATE:{form}}"
+            turns, chat_template=template, add_generation_prompt=True, tokenizer_kwargs={"verbose": False}
         )
-        return list(self.tokenizer(wrapped, add_special_tokens=False, verbose=False)["input_ids"])
+        return list(wrapped["input_ids"])
 
     def truncated(self, text: str, chat: bool, keep: str, limit: int) -> list[int]:
         """At most `limit` ids, from the `start` or the `end` of the text. Special tokens and chat wrapping stay."""
