@@ -4,13 +4,12 @@ Both sides start from the same Python lists of tokens. The loops make each text'
 """
 
 import itertools
-import time
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from ambiguity_nlu.probes.distances.ngrams import Ngrams, Sequences
+from benchmarks.timing import timed
 
 ORDERS = (1, 2, 3)
 JOBS = {
@@ -53,20 +52,11 @@ def ours(tokens: list[list[str]], size: int) -> list:
     return [matrix(block)[pairs] for matrix in (Ngrams(sequences, n) for n in ORDERS) for block in blocks]
 
 
-def timed(run: Callable[..., list], *arguments: object) -> tuple[float, list]:
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        result = run(*arguments)
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
-
-
 def measure() -> list[dict]:
     rows = []
     for job, (contexts, size, length, vocabulary) in JOBS.items():
         tokens = texts(contexts * size, length, vocabulary)
-        (ours_s, fast), (theirs_s, plain) = timed(ours, tokens, size), timed(loops, tokens, size)
+        (ours_s, fast), (theirs_s, plain) = (timed(run, tokens, size, repeats=3) for run in (ours, loops))
         rows.append(
             {
                 "job": job,
@@ -78,9 +68,3 @@ def measure() -> list[dict]:
             }
         )
     return rows
-
-
-if __name__ == "__main__":
-    for row in measure():
-        times = f"{row['ours_s']:.3f} s against {row['theirs_s']:.3f} s"
-        print(f"{row['job']}: {times}, {row['theirs_s'] / row['ours_s']:.1f}x, agree: {row['agree']}")

@@ -1,13 +1,11 @@
 """Sampling into a new store, against `generate(num_return_sequences=n)` on each context in turn.
 
 Both sides have the same prompts, cap and stop rule, and draw from the model's own distribution. Their random numbers
-differ, so agreement is checked on greedy samples. Name jobs to run only those: `python -m benchmarks.sampling gpt2-10`.
+differ, so agreement is checked on greedy samples.
 """
 
-import sys
 import tempfile
 import time
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +18,13 @@ from ambiguity_nlu.featurestore.engine import stops
 from ambiguity_nlu.featurestore.sampling import Decoding, Sampling
 from ambiguity_nlu.probes.productions import first_contexts, plan
 
-JOBS = {
-    # name: model, data, contexts, samples of each, cap
-    "gpt2-10": ("openai-community/gpt2", "dailydialog-pp", 12, 10, 41),
-    "gpt2-100": ("openai-community/gpt2", "dailydialog-pp", 1, 100, 41),
-    "flan-t5-10": ("google/flan-t5-base", "asset", 20, 10, 100),
-    "flan-t5-100": ("google/flan-t5-base", "asset", 2, 100, 100),
-}
+JOBS = [
+    # model, data, contexts, samples of each, cap
+    ("openai-community/gpt2", "dailydialog-pp", 12, 10, 41),
+    ("openai-community/gpt2", "dailydialog-pp", 1, 100, 41),
+    ("google/flan-t5-base", "asset", 20, 10, 100),
+    ("google/flan-t5-base", "asset", 2, 100, 100),
+]
 
 
 def per_context(model: Any, tokenizer: Any, prompts: list[str], settings: Sampling) -> list[str]:
@@ -59,10 +57,9 @@ def ours(store: FeatureStore, prompts: list[str], settings: Sampling) -> list[st
     return sampling.read(store, prompts, settings)["text"].to_list()
 
 
-def measure(only: Collection[str] = ()) -> list[dict]:
+def measure() -> list[dict]:
     rows = []
-    for job in only or JOBS:
-        name, config, contexts, n, cap = JOBS[job]
+    for name, config, contexts, n, cap in JOBS:
         with tempfile.TemporaryDirectory() as folder:
             store = FeatureStore(folder, dtype="float32", device="cpu")
             prompts, settings = plan(store, first_contexts(load_data(config), contexts), name, n, max_new_tokens=cap)
@@ -81,8 +78,3 @@ def measure(only: Collection[str] = ()) -> list[dict]:
         described = f"Sample {n} for each of {contexts} {config} contexts, {name.split('/')[1]}"
         rows.append({"job": described, "against": "generate, per context", **times, "target": 5, "agree": agree})
     return rows
-
-
-if __name__ == "__main__":
-    for row in measure(sys.argv[1:]):
-        print(row, f"{row['theirs_s'] / row['ours_s']:.1f}x")

@@ -1,9 +1,12 @@
 """Token surprisal into a new store, against minicons on length-sorted batches of its best size.
 
-minicons is no dependency: `pip install --no-deps --target peers minicons wonderwords`, and put `peers` on PYTHONPATH.
+minicons comes from the environment of PEERS_PYTHON, which must be the same version of Python.
 Our side also computes word surprisal, which takes one more position for each utterance.
 """
 
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from typing import Any
@@ -35,6 +38,8 @@ def theirs(peer: Any, pairs: list[tuple[str, str]], size: int) -> list[np.ndarra
 
 
 def measure() -> list[dict]:
+    where = [os.environ["PEERS_PYTHON"], "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
+    sys.path.append(subprocess.check_output(where, text=True).strip())
     from minicons.scorer import IncrementalLMScorer
 
     peer, rows = IncrementalLMScorer(MODEL, "cpu"), []
@@ -57,8 +62,3 @@ def measure() -> list[dict]:
         times = {"ours_s": ours_s, "theirs_s": min(seconds)}
         rows.append({"job": f"Surprisal, {job}, gpt2", "against": "minicons", **times, "target": 3, "agree": agree})
     return rows
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(row, f"{row['theirs_s'] / row['ours_s']:.1f}x")

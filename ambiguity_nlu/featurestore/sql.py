@@ -78,6 +78,8 @@ def connected(store: FeatureStore, query: str) -> Iterator[duckdb.DuckDBPyConnec
             if damage := re.search(r"DamagedStore: (.*)", str(error)):
                 raise DamagedStore(damage[1]) from None
             raise BadInput(f"The query failed. {error}") from None
+        finally:
+            connection.interrupt()  # After Ctrl-C, closing would wait for the query to end.
 
 
 def _public(table: Table) -> str:

@@ -1,4 +1,4 @@
-"""Two requests to glibc about memory. On other systems they do nothing, and results are the same."""
+"""Requests to glibc about memory. On other systems they do nothing, and results are the same."""
 
 import ctypes
 import mmap
@@ -15,6 +15,12 @@ def keep_freed_buffers() -> None:
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def trim() -> None:
+    """Give back the holes that buffers of ever-changing sizes leave between longer-lived tensors."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def release(weight: Tensor) -> None:

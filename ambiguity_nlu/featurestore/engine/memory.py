@@ -1,5 +1,6 @@
-"""Carry on with smaller batches when a GPU runs out of memory."""
+"""Run batches within memory: smaller ones when a GPU runs out, and no growth of the heap from one to the next."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,6 +8,9 @@ from typing import TypeVar
 import torch
 
 from ambiguity_nlu.errors import ModelError
+from ambiguity_nlu.featurestore.engine import heap
+
+TRIM_SECONDS = 1.0
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +30,7 @@ def in_batches(
     run: Callable[[Sequence[Item]], Result],
 ) -> Iterator[tuple[Sequence[Item], Result]]:
     """Run `items` in order. `take(start, size)` says how many of them from `start` on fit a budget: at least one."""
-    start = 0
+    start, trimmed = 0, time.monotonic()
     while start < len(items):
         batch = items[start : start + take(start, budget.size)]
         try:
@@ -40,6 +44,9 @@ def in_batches(
                 budget.size //= 2
         else:
             start += len(batch)
+            if time.monotonic() - trimmed > TRIM_SECONDS:
+                heap.trim()
+                trimmed = time.monotonic()
             yield batch, result
             continue
         torch.cuda.empty_cache()  # Out here the traceback has let go of the failed batch's tensors.
