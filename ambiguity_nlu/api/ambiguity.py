@@ -67,7 +67,7 @@ def probe(
     if base_rate is not None and not save:
         raise BadInput("A base rate calibrates a saved detector. Add --save DIR.")
     reading = {"store": store, "sources": sources, "columns": columns, "templates": templates, "chat": chat}
-    train, tune, test = _roles(_listed(data), _listed(tune_on), _listed(test_on), reading)
+    loaded, train, tune, test = _roles(_listed(data), _listed(tune_on), _listed(test_on), reading)
     rows = {"label_free": settings.label_free, "average_templates": average_templates, "keep_overlap": keep_overlap}
     study = make_study(train, tune or train, test, **rows)
     if save:
@@ -79,7 +79,7 @@ def probe(
     known = store.model(model)
     features = Features(store, known, study, pooling or known.default_pooling, "end" if truncate else None)
     probed = known.layers(layers, features.pooling)
-    for dataset in study.datasets.values():
+    for dataset in loaded:
         store.snapshot(dataset)
     result, about = sweep(features, probed, settings, combine, entropy), None
     if save:
@@ -150,10 +150,8 @@ def _listed(data: Any) -> list[Any]:
     return list(data) if several else [data]
 
 
-def _roles(
-    data: list[Any], tune_on: list[Any], test_on: list[Any], reading: dict[str, Any]
-) -> tuple[list[Data], list[Data], list[Data]]:
-    """The datasets to train, tune and test on. Those trained on are tested on too."""
+def _roles(data: list[Any], tune_on: list[Any], test_on: list[Any], reading: dict[str, Any]) -> tuple[list[Data], ...]:
+    """All the datasets as loaded, then those to train, tune and test on. Those trained on are tested on too."""
     if not data:
         raise BadInput("Name at least one dataset to train on, such as snli.")
     loaded: dict[str, Data] = {}
@@ -164,15 +162,18 @@ def _roles(
             if not loaded.setdefault(dataset.name, dataset).rows.equals(dataset.rows):
                 raise BadInput(f"Two different datasets are named {dataset.name!r}. Rename one of the files.")
             role[dataset.name] = source
+    as_loaded = list(loaded.values())
     # A user's file that only tunes, or only tests, has no use for the splits that loading drew for it.
     for split, role in zip(("validation", "test"), roles[1:], strict=True):
         for name, source in role.items():
             dataset, only_here = loaded[name], sum(name in other for other in roles) == 1
             if only_here and is_own(source) and not isinstance(source, Data) and not dataset.info.get("own_splits"):
-                loaded[name] = replace(dataset, rows=dataset.rows.with_columns(split=pl.lit(split)))
+                audit = dataset.info["audit"] | {"shortcuts": {}}  # They were scored on one of those splits.
+                rows = dataset.rows.with_columns(split=pl.lit(split))
+                loaded[name] = replace(dataset, rows=rows, info=dataset.info | {"audit": audit})
     train, tune, test = roles
     tested = test | train if set(train) <= set(test) else train | test
-    return [loaded[name] for name in train], [loaded[name] for name in tune], [loaded[name] for name in tested]
+    return as_loaded, *([loaded[name] for name in role] for role in (train, tune, tested))
 
 
 def _wrote(files: list[Path]) -> None:

@@ -45,6 +45,10 @@ def by_method(result: Result, tested_on: str) -> pl.DataFrame:
         }
         for row in table.iter_rows(named=True)
     ]
+    shortcut, accuracy = result.features.study.best_shortcut(tested_on)
+    if shortcut and result.row("chosen", tested_on)["accuracy"] is not None:
+        column = "balanced %" if lopsided else "accuracy %"
+        rows.append({"method": "best shortcut of the audit", column: _number(accuracy, 100, 1), "remark": shortcut})
     return _without_blank_columns(rows)
 
 
@@ -110,6 +114,9 @@ def _bounded(row: Row, name: str) -> str | None:
     sign = "+" if row["method"].startswith("chosen - ") else ""
     value, low, high = (row[name + end] for end in ("", "_low", "_high"))
     bounds = "" if low is None else f" [{factor * low:.{digits}f}, {factor * high:.{digits}f}]"
+    if row["method"] == "shuffled labels":
+        # Here the shuffle is the main source of chance, and resampling test rows would understate it.
+        bounds = f" (sd {100 * row['accuracy_sd']:.1f})" if name == "accuracy" and row["accuracy_sd"] else ""
     return f"{factor * value:{sign}.{digits}f}{bounds}"
 
 

@@ -56,12 +56,11 @@ def _beside_paper(result: Result, table: int, task: int, data: Data) -> pl.DataF
         published["chosen"] = best_published(table, task)
     rows = result.table.filter(tested_on=data.name)
     values, origins = zip(*(published.get(method, (None, None)) for method in rows["method"]), strict=True)
-    shortcuts = (data.info.get("audit") or {}).get("shortcuts") or {}
-    shortcut = max(shortcuts, key=shortcuts.__getitem__, default=None)
+    shortcut, accuracy = features.study.best_shortcut(data.name)
     return rows.select(
         pl.lit(table).alias("table"),
         pl.all(),
-        best_shortcut=pl.lit(shortcuts.get(shortcut), pl.Float64),
+        best_shortcut=pl.lit(accuracy, pl.Float64),
         best_shortcut_from=pl.lit(shortcut, pl.String),
         paper=pl.Series(values, dtype=pl.Float64),
         paper_from=pl.Series(origins, dtype=pl.String),

@@ -46,6 +46,11 @@ class Study:
     def failed_audit(self, name: str) -> bool:
         return (self.datasets[name].info.get("audit") or {}).get("passed") is False
 
+    def best_shortcut(self, name: str) -> tuple[str | None, float | None]:
+        """The audit's shortcut with the highest balanced accuracy on the dataset's test split, and that accuracy."""
+        shortcuts = (self.datasets[name].info.get("audit") or {}).get("shortcuts") or {}
+        return max(shortcuts.items(), key=lambda item: item[1], default=(None, None))
+
     @cached_property
     def hash(self) -> str:
         return hashlib.sha256((self.examples.write_ndjson() + self.prompts.write_ndjson()).encode()).hexdigest()

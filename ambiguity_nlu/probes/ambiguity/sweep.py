@@ -102,8 +102,8 @@ def sweep(
             rows = predictions.with_columns(**{name: pl.lit(value) for name, value in about.items()})
             store.append(PROBE_PREDICTIONS, rows.select(list(PROBE_PREDICTIONS.columns)))
             store.append(PROBE_RESULTS, table)
-    for name in table.filter(method="chosen", constant=True)["tested_on"]:
-        notes.append(f"On {name} the chosen probe gives every row one class, for some seed: its accuracy says nothing.")
+    for trained, name in table.filter(method="chosen", constant=True).select("trained_on", "tested_on").iter_rows():
+        notes.append(f"Trained on {trained}, some seed gives all of {name} one class, so that accuracy says nothing.")
     return Result(table, predictions, chosen, notes, features, settings)
 
 
