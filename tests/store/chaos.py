@@ -1,6 +1,6 @@
 """Kill processes at random points of each kind of write, and race writers against readers.
 
-python -m tests.store.chaos 200
+python -c "from tests.store import chaos; chaos.main()"
 """
 
 import itertools
@@ -132,9 +132,7 @@ def race(path, rounds):
     return len(final)
 
 
-if __name__ == "__main__":
-    from tests.store import chaos
-
+def main(kills=200):
     with tempfile.TemporaryDirectory() as folder:
-        print("Kills survived:", dict(chaos.kill_at_random(Path(folder), int(sys.argv[1]), seed=1)))
-        print("Rows after the race:", chaos.race(Path(folder) / "race", rounds=100))
+        print("Kills survived:", dict(kill_at_random(Path(folder), kills, seed=1)))
+        print("Rows after the race:", race(Path(folder) / "race", rounds=100))
