@@ -1,6 +1,6 @@
 """Train several small networks at once: one batched product a step, and one fused update of all their weights.
 
-Gradients are written out by hand, because at this size autograd's bookkeeping costs more than the arithmetic.
+Gradients are written out, because at this size autograd's bookkeeping costs more than the arithmetic.
 Each network draws its first weights and its batches from its own seed, whatever it is trained with.
 """
 
