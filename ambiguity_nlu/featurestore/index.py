@@ -67,8 +67,8 @@ class Index:
         source = np.repeat(np.arange(len(held)), np.diff(held.offsets.to_numpy()))[asked]
         cells = found["position"].to_numpy()[source] * len(layers) + columns[stored_layers[asked]]
         for name in ("segment", "row", "tokens"):
-            getattr(places, name).flat[cells] = found[name].to_numpy()[source]
-        places.keyed.flat[cells[found["own"].to_numpy()[source]]] = True
+            getattr(places, name).reshape(-1)[cells] = found[name].to_numpy()[source]
+        places.keyed.reshape(-1)[cells[found["own"].to_numpy()[source]]] = True
         return places
 
     def commit(

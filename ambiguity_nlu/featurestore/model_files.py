@@ -23,8 +23,7 @@ def files_in(folder: Path) -> list[Path]:
     def matching(patterns: list[str]) -> list[Path]:
         return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
-    weights = matching(SAFE_WEIGHTS) or matching(PICKLED_WEIGHTS)
-    if not weights or not (folder / "config.json").is_file():
+    if not (folder / "config.json").is_file() or not (weights := matching(SAFE_WEIGHTS) or matching(PICKLED_WEIGHTS)):
         return []
     return weights + matching([*SETTINGS, "*.py"] if "auto_map" in read_json(folder / "config.json") else SETTINGS)
 

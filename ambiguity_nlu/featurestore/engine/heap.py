@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import platform
+from pathlib import Path
 
 from torch import Tensor
 
@@ -15,6 +16,11 @@ def keep_freed_buffers() -> None:
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def resident() -> int:
+    """This process's bytes in memory."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE if _GLIBC else 0
 
 
 def trim() -> None:

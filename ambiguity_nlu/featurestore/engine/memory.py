@@ -1,6 +1,5 @@
 """Run batches within memory: smaller ones when a GPU runs out, and no growth of the heap from one to the next."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,7 +9,8 @@ import torch
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine import heap
 
-TRIM_SECONDS = 1.0
+HEAP_GROWTH = 192 * 2**20
+"""The heap is trimmed no sooner, as its buffers must then be faulted in again."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,7 +30,7 @@ def in_batches(
     run: Callable[[Sequence[Item]], Result],
 ) -> Iterator[tuple[Sequence[Item], Result]]:
     """Run `items` in order. `take(start, size)` says how many of them from `start` on fit a budget: at least one."""
-    start, trimmed = 0, time.monotonic()
+    start, settled = 0, heap.resident()
     while start < len(items):
         batch = items[start : start + take(start, budget.size)]
         try:
@@ -44,9 +44,9 @@ def in_batches(
                 budget.size //= 2
         else:
             start += len(batch)
-            if time.monotonic() - trimmed > TRIM_SECONDS:
+            if heap.resident() > settled + HEAP_GROWTH:
                 heap.trim()
-                trimmed = time.monotonic()
+                settled = heap.resident()
             yield batch, result
             continue
         torch.cuda.empty_cache()  # Out here the traceback has let go of the failed batch's tensors.
