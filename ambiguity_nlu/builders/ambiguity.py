@@ -8,7 +8,15 @@ import polars as pl
 
 from ambiguity_nlu.builders.prompts import rendered
 from ambiguity_nlu.builders.rules import Rules
-from ambiguity_nlu.builders.splits import balanced, draws, in_split_order, short_hashes, text_keys, with_splits
+from ambiguity_nlu.builders.splits import (
+    VALIDATION_SHARE,
+    balanced,
+    draws,
+    in_split_order,
+    short_hashes,
+    text_keys,
+    with_splits,
+)
 from ambiguity_nlu.catalog.templates import TASK_FIELDS, TASK_LABELS, TRAINING_TEMPLATES, task_templates
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
@@ -24,6 +32,7 @@ def assemble(
     fields: Sequence[str] = (),
     task_labels: Sequence[str] = (),
     keep_undecided: bool = False,
+    validation_share: float = VALIDATION_SHARE,
 ) -> Data:
     """Split, balance and render `items`: distinct texts with `label` and `source`, and maybe `id`, `group`, `split`."""
     fields, task_labels = list(fields or TASK_FIELDS[task]), list(task_labels or TASK_LABELS.get(task, ()))
@@ -37,7 +46,7 @@ def assemble(
             f"None of the {items.height:,} items of {name} is clear or ambiguous by its votes. "
             "Loosen the rules with `ambi build --dissent`, --min-votes, --clear-above or --ambiguous-below."
         )
-    rows = with_splits(rows, rules.split_seed).with_columns(key=content_ids(rows, fields))
+    rows = with_splits(rows, rules.split_seed, validation_share).with_columns(key=content_ids(rows, fields))
     rows = rows.sort(draws(rows["key"], "order", rules.seed))
     balance = rules.balance and not rows["label"].has_nulls()
     rows = balanced(rows) if balance else rows

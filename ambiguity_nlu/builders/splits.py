@@ -8,7 +8,7 @@ import polars as pl
 from ambiguity_nlu.template import text_hash
 
 SPLITS = ("train", "validation", "test")
-TRAIN_SHARE, VALIDATION_SHARE = 0.72, 0.08
+VALIDATION_SHARE, TEST_FROM = 0.08, 0.8
 
 
 def text_keys(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
@@ -31,16 +31,16 @@ def draws(keys: Iterable[str], purpose: str, seed: int) -> pl.Series:
     return pl.Series([int.from_bytes(digest[:6]) / 2**48 for digest in digests], dtype=pl.Float64)
 
 
-def with_splits(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
+def with_splits(rows: pl.DataFrame, seed: int, validation_share: float = VALIDATION_SHARE) -> pl.DataFrame:
     """Split by `group`. Splits that the rows bring are kept, and a missing validation split is cut from train."""
     draw = pl.lit(draws(rows["group"], "split", seed))
     train, validation, test = map(pl.lit, SPLITS)
     if "split" not in rows.columns:
-        split = pl.when(draw < TRAIN_SHARE).then(train).when(draw < TRAIN_SHARE + VALIDATION_SHARE).then(validation)
+        split = pl.when(draw < TEST_FROM - validation_share).then(train).when(draw < TEST_FROM).then(validation)
         return rows.with_columns(split=split.otherwise(test))
     if "validation" in rows["split"]:
         return rows
-    held_out = (pl.col("split") == train) & (draw < VALIDATION_SHARE / (TRAIN_SHARE + VALIDATION_SHARE))
+    held_out = (pl.col("split") == train) & (draw < validation_share / TEST_FROM)
     return rows.with_columns(split=pl.when(held_out).then(validation).otherwise("split"))
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SEGMENT_SECONDS = 5.0
 """The work that a kill can cost."""
-SEGMENT_BYTES = 64 * 2**20
+SEGMENT_BYTES = 32 * 2**20
 KEY_BYTES = 2048
 """About what a key takes in memory while it is committed."""
 

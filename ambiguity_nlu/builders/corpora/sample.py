@@ -23,4 +23,6 @@ def sample(name: str, sources: Sources, rules: Rules) -> Data:
         elif not line.startswith("#"):
             premise = line
     items = pl.DataFrame(rows, schema=["id", "premise", "hypothesis", "label_set"], orient="row")
-    return assemble(name, from_sets(items, NLI_LABELS).with_columns(source=pl.lit("model-labelled")), "nli", rules)
+    items = from_sets(items, NLI_LABELS).with_columns(source=pl.lit("model-labelled"))
+    # The usual share of so few rows is too small to choose a layer on.
+    return assemble(name, items, "nli", rules, validation_share=0.24)

@@ -7,6 +7,10 @@ from pathlib import Path
 
 from torch import Tensor
 
+GROWTH = 160 * 2**20
+"""The heap is trimmed no sooner, as its buffers must then be faulted in again."""
+
+_settled = 0
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -18,15 +22,18 @@ def keep_freed_buffers() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
-def resident() -> int:
-    """This process's bytes in memory."""
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE if _GLIBC else 0
-
-
-def trim() -> None:
+def trim_if_grown() -> None:
     """Give back the holes that buffers of ever-changing sizes leave between longer-lived tensors."""
+    global _settled
     if _GLIBC:
-        _GLIBC.malloc_trim(0)
+        if _resident() > _settled + GROWTH:
+            _GLIBC.malloc_trim(0)
+            _settled = _resident()
+        _settled = min(_settled, _resident())
+
+
+def _resident() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def release(weight: Tensor) -> None:

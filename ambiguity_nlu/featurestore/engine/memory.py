@@ -9,9 +9,6 @@ import torch
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine import heap
 
-HEAP_GROWTH = 192 * 2**20
-"""The heap is trimmed no sooner, as its buffers must then be faulted in again."""
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -30,7 +27,7 @@ def in_batches(
     run: Callable[[Sequence[Item]], Result],
 ) -> Iterator[tuple[Sequence[Item], Result]]:
     """Run `items` in order. `take(start, size)` says how many of them from `start` on fit a budget: at least one."""
-    start, settled = 0, heap.resident()
+    start = 0
     while start < len(items):
         batch = items[start : start + take(start, budget.size)]
         try:
@@ -44,9 +41,7 @@ def in_batches(
                 budget.size //= 2
         else:
             start += len(batch)
-            if heap.resident() > settled + HEAP_GROWTH:
-                heap.trim()
-                settled = heap.resident()
+            heap.trim_if_grown()
             yield batch, result
             continue
         torch.cuda.empty_cache()  # Out here the traceback has let go of the failed batch's tensors.

@@ -1,5 +1,6 @@
 """Linear layers through oneDNN, on weights packed once. The only user of torch's private `mkldnn` entry points."""
 
+import os
 from functools import cache
 
 import torch
@@ -14,6 +15,11 @@ FUSED = {
 }
 """Each activation's operation and algorithm in oneDNN."""
 TYPICAL_ROWS = 1024
+
+# Two caches keep a compiled kernel for each shape, and most packs have shapes of their own. At the usual 1,024 kernels
+# they hold 150 MB. Each reads its size when first used.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "96")
 
 
 @cache

@@ -21,7 +21,7 @@ from ambiguity_nlu.progress import progress
 
 GRACE_MINUTES = 60
 """How long a replaced file stays, for readers that found it before it was replaced."""
-SMALL_BYTES = 32 * 2**20
+SMALL_BYTES = 64 * 2**20
 TARGET_BYTES = 256 * 2**20
 ABANDONED_SECONDS = 24 * 3600
 """A file in `incoming` that is this old has no writer."""
