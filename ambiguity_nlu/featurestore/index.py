@@ -125,4 +125,5 @@ class Index:
         self._loaded = live
 
     def _inputs(self, source: str) -> list[int]:
-        return list(self._connection.sql(f"SELECT input_high FROM {source}").fetchnumpy()["input_high"].tolist())
+        inputs: list[int] = self._connection.sql(f"SELECT input_high FROM {source}").fetchnumpy()["input_high"].tolist()
+        return inputs

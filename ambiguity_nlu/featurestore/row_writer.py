@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ambiguity_nlu.featurestore.runtime import COMMIT_SECONDS
 from ambiguity_nlu.featurestore.tables.table import Table
 
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.store import FeatureStore
-
-COMMIT_SECONDS = 5.0
-"""A finished row waits this long for others to share its commit."""
 
 
 @contextmanager

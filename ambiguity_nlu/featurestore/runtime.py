@@ -10,6 +10,9 @@ from ambiguity_nlu.errors import ModelError
 if TYPE_CHECKING:
     import torch
 
+COMMIT_SECONDS = 5.0
+"""Finished work waits this long for more to share its commit, and so this is what a kill can cost."""
+
 
 @dataclass(frozen=True)
 class Runtime:

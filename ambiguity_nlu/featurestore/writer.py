@@ -12,6 +12,7 @@ import numpy as np
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore import segments
 from ambiguity_nlu.featurestore.keys import Keys
+from ambiguity_nlu.featurestore.runtime import COMMIT_SECONDS
 from ambiguity_nlu.featurestore.segments import Array
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.extraction import Request
     from ambiguity_nlu.featurestore.store import FeatureStore
 
-SEGMENT_SECONDS = 5.0
-"""The work that a kill can cost."""
 SEGMENT_BYTES = 32 * 2**20
 KEY_BYTES = 2048
 """About what a key takes in memory while it is committed."""
@@ -66,7 +65,7 @@ class Writer:
                 )
         self._parts.append(_Part(rows, tokens, arrays))
         self._bytes += sum(values.nbytes for values in vectors) + KEY_BYTES * len(rows)
-        if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._since >= SEGMENT_SECONDS:
+        if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._since >= COMMIT_SECONDS:
             self._flush()
 
     def _flush(self) -> None:

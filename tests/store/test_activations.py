@@ -163,7 +163,7 @@ def test_an_interrupted_run_keeps_its_work(store, tiny, monkeypatch):
 def test_many_windows_and_segments_equal_one(store, tiny, monkeypatch):
     for module, name, value in [(extraction, "LOOKUP_PROMPTS", 7), (extraction, "WINDOW_PROMPTS", 5)]:
         monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr(writer, "SEGMENT_SECONDS", 0)
+    monkeypatch.setattr(writer, "COMMIT_SECONDS", 0)
     prompts = [f"prompt {number * 7 % 23}" for number in range(30)]
     assert_close(store.activations(prompts, tiny("t5")), solo(tiny("t5"), prompts))
     assert len(os.listdir(store.folder.segments)) >= 5  # noqa: PTH208
