@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.probes.distances.ngrams import Ngrams, Sequences
+from ambiguity_nlu.metrics.distances.ngrams import Ngrams, Sequences
 from benchmarks.timing import timed
 
 ORDERS = (1, 2, 3)

@@ -18,16 +18,16 @@ import polars as pl
 import torch
 
 from ambiguity_nlu import FeatureStore, load_data
-from ambiguity_nlu.featurestore.writer import commit
-from ambiguity_nlu.probes.ambiguity.calibration import auroc
-from ambiguity_nlu.probes.ambiguity.features import Features
-from ambiguity_nlu.probes.ambiguity.fitting import standardise
-from ambiguity_nlu.probes.ambiguity.settings import Settings
-from ambiguity_nlu.probes.ambiguity.study import make_study
-from ambiguity_nlu.probes.ambiguity.training import layer_sizes
+from ambiguity_nlu.featurestore.compute.segment_writer import commit
+from ambiguity_nlu.probes.features import Features
+from ambiguity_nlu.probes.fitting import standardise
+from ambiguity_nlu.probes.settings import Settings
+from ambiguity_nlu.probes.study import make_study
+from ambiguity_nlu.probes.training import layer_sizes
+from ambiguity_nlu.stats.calibration import auroc
 from benchmarks.table import run
 from benchmarks.timing import AMBI, command, timed
-from tests.store import synthetic
+from tests.featurestore import synthetic
 
 SETTINGS = Settings()
 

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from ambiguity_nlu import FeatureStore
 from benchmarks.timing import timed
-from tests.store import synthetic
+from tests.featurestore import synthetic
 
 
 def bare(path: Path) -> torch.Tensor:

@@ -13,10 +13,10 @@ import torch
 import transformers
 
 from ambiguity_nlu import FeatureStore, load_data
-from ambiguity_nlu.featurestore import sampling
+from ambiguity_nlu.featurestore.compute import sampling
+from ambiguity_nlu.featurestore.compute.sampling import Decoding, Sampling
 from ambiguity_nlu.featurestore.engine import stops
-from ambiguity_nlu.featurestore.sampling import Decoding, Sampling
-from ambiguity_nlu.probes.productions import first_contexts, plan
+from ambiguity_nlu.metrics.productions import first_contexts, plan
 
 JOBS = [
     # model, data, contexts, samples of each, cap

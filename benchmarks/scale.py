@@ -8,7 +8,7 @@ from pathlib import Path
 from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.featurestore import upkeep
 from benchmarks.timing import AMBI, command, timed
-from tests.store import synthetic
+from tests.featurestore import synthetic
 
 LAYERS, WIDTH, COMMIT = 13, 16, 1000
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ambiguity_nlu import FeatureStore
 from benchmarks.timing import AMBI, command
-from tests.store import synthetic
+from tests.featurestore import synthetic
 
 
 def best(*arguments: object) -> float:

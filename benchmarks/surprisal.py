@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ambiguity_nlu import FeatureStore, load_data
-from ambiguity_nlu.featurestore import scoring
+from ambiguity_nlu.featurestore.compute import scoring
 
 MODEL = "openai-community/gpt2"
 BATCH_SIZES = (8, 16, 32)

@@ -1,11 +1,13 @@
 import os
 from pathlib import Path
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
 from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.cli import main
+from ambiguity_nlu.data import Data
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +56,15 @@ def ambi(tmp_path, monkeypatch):
     (tmp_path / "work").mkdir(exist_ok=True)
     monkeypatch.chdir(tmp_path / "work")
     return lambda *args, **options: CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
+
+
+@pytest.fixture
+def dialogues():
+    rows = {
+        "id": ["a", "b", "c"],
+        "split": ["validation", "validation", "test"],
+        "context": ["Hi.\nHello!", "Is {this} 100% 'it'?", "Tea?"],
+        "productions": [["How are you?", "Hey."], ["Yes.", "No."], ["Please.", "Coffee."]],
+        "producer": "human",
+    }
+    return Data("talks", "productions", pl.DataFrame(rows), {}, {"task": "dialogue", "language": "en"})

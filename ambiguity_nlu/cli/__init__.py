@@ -12,22 +12,22 @@ import click
 from ambiguity_nlu.errors import AmbiError
 
 COMMANDS = {
-    "demo": "demo",
-    "catalog": "datasets",
-    "build": "datasets",
-    "audit": "datasets",
-    "publish": "datasets",
-    "extract": "features",
-    "sql": "features",
-    "store": "upkeep",
-    "probe": "ambiguity",
-    "detect": "ambiguity",
-    "reproduce": "ambiguity",
-    "generate": "language",
-    "surprisal": "language",
-    "variability": "metrics",
-    "information-value": "metrics",
-    "psychometrics": "metrics",
+    "demo": "demo_command",
+    "catalog": "dataset_commands",
+    "build": "dataset_commands",
+    "audit": "dataset_commands",
+    "publish": "dataset_commands",
+    "extract": "feature_commands",
+    "sql": "feature_commands",
+    "store": "store_commands",
+    "probe": "probe_commands",
+    "detect": "probe_commands",
+    "reproduce": "probe_commands",
+    "generate": "language_commands",
+    "surprisal": "language_commands",
+    "variability": "metric_commands",
+    "information-value": "metric_commands",
+    "psychometrics": "metric_commands",
 }
 """Each command, in the order of the help page, and the module here that holds it."""
 

@@ -91,7 +91,7 @@ def running_options(command: Command) -> Command:
         trust_remote_code: bool,
         **options: Any,
     ) -> Any:
-        from ambiguity_nlu.featurestore.runtime import Runtime
+        from ambiguity_nlu.featurestore.models.runtime import Runtime
 
         store.runtime = Runtime(dtype, device, device_map, trust_remote_code)
         result = command(store=store, **options)

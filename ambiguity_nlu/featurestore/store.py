@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore import sql
-from ambiguity_nlu.featurestore.folder import Folder
-from ambiguity_nlu.featurestore.log import Commit, Log
-from ambiguity_nlu.featurestore.model import Layers, Model
-from ambiguity_nlu.featurestore.registry import Registry
-from ambiguity_nlu.featurestore.runtime import Counts, Runtime
-from ambiguity_nlu.featurestore.tables.core import KEYS, TEMPLATES
-from ambiguity_nlu.featurestore.tables.table import Table
-from ambiguity_nlu.featurestore.workers import Shard, Workers, in_shard
+from ambiguity_nlu.featurestore.compute.workers import Shard, Workers, in_shard
+from ambiguity_nlu.featurestore.models.model import Layers, Model
+from ambiguity_nlu.featurestore.models.registry import Registry
+from ambiguity_nlu.featurestore.models.runtime import Counts, Runtime
+from ambiguity_nlu.featurestore.storage import views as sql
+from ambiguity_nlu.featurestore.storage.folder import Folder
+from ambiguity_nlu.featurestore.storage.log import Commit, Log
+from ambiguity_nlu.featurestore.storage.tables.core import KEYS, TEMPLATES
+from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.template import RAW, Template
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ambiguity_nlu.data import Data
-    from ambiguity_nlu.featurestore.extraction import Request
-    from ambiguity_nlu.featurestore.index import Index
+    from ambiguity_nlu.featurestore.compute.extraction import Request
+    from ambiguity_nlu.featurestore.storage.index import Index
 
 Prompts = Iterable[str] | Path | str
 """Rendered prompts, or a .txt, .csv, .jsonl or .parquet file of them."""
@@ -99,7 +99,7 @@ class FeatureStore:
         as the one that made the prompts, and decides on chat wrapping. `truncate` names the part of an over-long
         prompt to keep: `end`, `start`, or either with a cap, as in `start:100`.
         """
-        from ambiguity_nlu.featurestore import reading
+        from ambiguity_nlu.featurestore.compute import selection as reading
 
         return reading.read(
             self, *self.request(prompts, model, layers, pooling, template, truncate, dtype, allow_empty)
@@ -111,7 +111,7 @@ class FeatureStore:
 
     def torch_dataset(self, prompts: Prompts, model: ModelName, **options: Any) -> Any:
         """A torch Dataset of what `activations` gives, which reads each item from disk when it is asked for."""
-        from ambiguity_nlu.featurestore.dataset import StoredVectors
+        from ambiguity_nlu.featurestore.compute.torch_dataset import StoredVectors
 
         return StoredVectors(self, *self.request(prompts, model, **options))
 
@@ -119,7 +119,7 @@ class FeatureStore:
         self, prompts: Prompts, model: ModelName, *args: Any, shard: Shard | None = None, **options: Any
     ) -> Counts:
         """Compute what `activations` with the same arguments would lack, and read nothing."""
-        from ambiguity_nlu.featurestore import extraction
+        from ambiguity_nlu.featurestore.compute import extraction
 
         request, _ = self.request(prompts, model, *args, **options)
         return extraction.fill(self, request.only(in_shard(request.keys.prompts, shard)) if shard else request)
@@ -157,8 +157,8 @@ class FeatureStore:
         allow_empty: bool = False,
     ) -> tuple[Request, list[int]]:
         """The arguments of `activations`, checked and keyed, and the layers in the order asked."""
-        from ambiguity_nlu.featurestore.extraction import Request
-        from ambiguity_nlu.featurestore.keys import Keys, Readout
+        from ambiguity_nlu.featurestore.compute.extraction import Request
+        from ambiguity_nlu.featurestore.storage.keys import Keys, Readout
 
         texts = _read_prompts(prompts) if isinstance(prompts, str | Path) else list(prompts)
         model = self.model(model, dtype)
@@ -168,13 +168,13 @@ class FeatureStore:
 
     def snapshot(self, data: Data) -> str:
         """Keep a dataset's rows as its config's latest snapshot, and return their content hash."""
-        from ambiguity_nlu.featurestore import snapshots
+        from ambiguity_nlu.featurestore.storage import snapshots
 
         return snapshots.save(self, data)
 
     def dataset(self, config: str) -> Data | None:
         """A config's latest snapshot."""
-        from ambiguity_nlu.featurestore import snapshots
+        from ambiguity_nlu.featurestore.storage import snapshots
 
         return snapshots.load(self, config)
 
@@ -241,7 +241,7 @@ class FeatureStore:
 
     @cached_property
     def index(self) -> Index:
-        from ambiguity_nlu.featurestore.index import Index
+        from ambiguity_nlu.featurestore.storage.index import Index
 
         return Index(self.log(KEYS), self.cursor())
 

@@ -1,1 +1,1 @@
-"""Ambiguity probes and the metrics of variability. They query the store and never run a model themselves."""
+"""Layer probes and the detector. They only ask the store: see docs/probes.md."""

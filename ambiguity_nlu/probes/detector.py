@@ -17,12 +17,12 @@ from torch import Tensor
 
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput, ModelError
-from ambiguity_nlu.featurestore.model import Model
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.storage.tables.core import MODELS
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables.core import MODELS
-from ambiguity_nlu.probes.ambiguity.calibration import at_rate, check_rate, sigmoid
-from ambiguity_nlu.probes.ambiguity.training import Networks, log_odds
+from ambiguity_nlu.probes.training import Networks, log_odds
 from ambiguity_nlu.readers import column, texts
+from ambiguity_nlu.stats.calibration import at_rate, check_rate, sigmoid
 from ambiguity_nlu.template import Template
 
 FORMAT = 1

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.probes.ambiguity.calibration import BINS
-from ambiguity_nlu.probes.ambiguity.sweep import Result
-from ambiguity_nlu.probes.ambiguity.tsne import tsne
+from ambiguity_nlu.probes.sweep import Result
+from ambiguity_nlu.probes.tsne import tsne
 from ambiguity_nlu.reports.page import COLORS, Chart, figure
+from ambiguity_nlu.stats.calibration import BINS
 
 BASELINES = {
     "label entropy": (COLORS[2], "--"),

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ambiguity_nlu.probes.ambiguity.paper import TITLES
-from ambiguity_nlu.probes.ambiguity.reproduction import Reproduction
-from ambiguity_nlu.probes.ambiguity.sweep import Result
+from ambiguity_nlu.probes.paper import TITLES
+from ambiguity_nlu.probes.reproduction import Reproduction
+from ambiguity_nlu.probes.sweep import Result
 from ambiguity_nlu.reports import page, probe_figures, probe_tables
 from ambiguity_nlu.reports.page import Block, Caution, Section
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.probes.ambiguity.reproduction import Reproduction
-from ambiguity_nlu.probes.ambiguity.sweep import Result
+from ambiguity_nlu.probes.reproduction import Reproduction
+from ambiguity_nlu.probes.sweep import Result
 
 Row = Mapping[str, Any]
 

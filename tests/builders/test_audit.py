@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from ambiguity_nlu.builders.audit import audit, audited
-from ambiguity_nlu.inputs import load_data
+from ambiguity_nlu.builders.audit_checks import audit, audited
+from ambiguity_nlu.builders.door import load_data
 
 
 def table(rate=0.5, size=1200):

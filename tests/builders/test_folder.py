@@ -6,12 +6,12 @@ import datasets
 import pytest
 
 import ambiguity_nlu
-from ambiguity_nlu.builders import folder as folders
-from ambiguity_nlu.builders.build import build, build_config
+from ambiguity_nlu.builders import built_folder as folders
+from ambiguity_nlu.builders.config_building import build, build_config
+from ambiguity_nlu.builders.door import load_data
 from ambiguity_nlu.builders.manifest import MANIFEST, read_manifest
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.inputs import load_data
 
 
 def contents(folder):

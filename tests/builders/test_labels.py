@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ambiguity_nlu.builders.ambiguity import assemble
-from ambiguity_nlu.builders.build import build_config
+from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.config_building import build_config
 from ambiguity_nlu.builders.labels import from_votes
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.errors import BadInput

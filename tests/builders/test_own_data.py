@@ -5,10 +5,10 @@ import datasets
 import polars as pl
 import pytest
 
-from ambiguity_nlu.builders.own.read import own_data
+from ambiguity_nlu.builders.door import load_data
+from ambiguity_nlu.builders.own.own_table import own_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.inputs import load_data
 
 VOTES = {"Fine {x} 100%": ["yes", "yes", "yes"], 'Well, "maybe"': ["yes", "no", "yes"], "Café": ["no", "no", "no"]}
 WANTED = [("Café", 0, "no", [3, 0]), ("Fine {x} 100%", 0, "yes", [0, 3]), ('Well, "maybe"', 1, "yes", [1, 2])]

@@ -6,10 +6,10 @@ import datasets
 import polars as pl
 import pytest
 
-from ambiguity_nlu.builders.build import build
+from ambiguity_nlu.builders.config_building import build
+from ambiguity_nlu.builders.door import load_data
 from ambiguity_nlu.builders.manifest import read_manifest
 from ambiguity_nlu.catalog.configs import CONFIGS
-from ambiguity_nlu.inputs import load_data
 
 SMALL = [name for name in CONFIGS if not CONFIGS[name].large]
 REBUILT = [name for name in SMALL if CONFIGS[name].kind == "ambiguity" and not name.startswith("paper-")]

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from ambiguity_nlu.builders.build import build_config
+from ambiguity_nlu.builders.config_building import build_config
+from ambiguity_nlu.builders.door import load_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Sources
 from ambiguity_nlu.catalog.corpora import CORPORA, SourceFile
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.inputs import load_data
 
 
 def json_lines(records):

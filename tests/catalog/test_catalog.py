@@ -6,13 +6,13 @@ import sys
 import duckdb
 import pytest
 
-from ambiguity_nlu.builders.build import build
-from ambiguity_nlu.builders.views import attach
+from ambiguity_nlu.builders.catalog_views import attach
+from ambiguity_nlu.builders.config_building import build
+from ambiguity_nlu.builders.door import load_data
 from ambiguity_nlu.catalog.configs import CONFIGS
 from ambiguity_nlu.catalog.corpora import CORPORA
 from ambiguity_nlu.catalog.templates import TASK_FIELDS, named_templates
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.inputs import load_data
 
 
 def test_every_file_has_a_checksum_and_every_corpus_a_use():
@@ -52,7 +52,7 @@ def test_sql_reaches_the_catalog_and_built_configs(tmp_path):
 
 def test_the_catalog_imports_nothing_heavy():
     heavy = "{'polars', 'torch', 'datasets', 'numpy'}"
-    code = f"import sys, ambiguity_nlu.builders.views, ambiguity_nlu.cli.datasets; print({heavy} & set(sys.modules))"
+    code = f"import sys, ambiguity_nlu.builders.catalog_views, ambiguity_nlu.cli.dataset_commands; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

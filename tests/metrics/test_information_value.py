@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from ambiguity_nlu.data import Data
-from ambiguity_nlu.probes import information_value as probe
-from ambiguity_nlu.probes.distances.measure import Distances
+from ambiguity_nlu.metrics import alternatives as probe
+from ambiguity_nlu.metrics.distances.measure import Distances
 
 
 def gap(a, b):

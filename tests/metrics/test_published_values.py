@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from ambiguity_nlu import load_data, psychometrics
-from ambiguity_nlu.probes.surprisal import aggregates
+from ambiguity_nlu.metrics.utterance_surprisal import aggregates
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ from scipy.stats import wasserstein_distance
 
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.probes import variability_tables as tables
-from ambiguity_nlu.probes.distances.measure import Distances
-from ambiguity_nlu.probes.variability import CONTROL, halves, variability, wasserstein
+from ambiguity_nlu.metrics import variability_tables as tables
+from ambiguity_nlu.metrics.distances.measure import Distances
+from ambiguity_nlu.metrics.production_variability import CONTROL, halves, variability, wasserstein
 
 
 def gap(a, b):

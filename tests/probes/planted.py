@@ -8,8 +8,8 @@ import polars as pl
 import torch
 
 from ambiguity_nlu.data import Data
-from ambiguity_nlu.probes.ambiguity.features import Features
-from ambiguity_nlu.probes.ambiguity.study import make_study
+from ambiguity_nlu.probes.features import Features
+from ambiguity_nlu.probes.study import make_study
 from ambiguity_nlu.template import Template
 
 WIDTH, SIGNAL_LAYER, FINAL_LAYER = 12, 2, 3

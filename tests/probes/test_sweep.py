@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.probes.ambiguity import training
-from ambiguity_nlu.probes.ambiguity.export import make_detector
-from ambiguity_nlu.probes.ambiguity.settings import Settings
-from ambiguity_nlu.probes.ambiguity.study import make_study
-from ambiguity_nlu.probes.ambiguity.sweep import sweep
+from ambiguity_nlu.probes import training
+from ambiguity_nlu.probes.export import make_detector
+from ambiguity_nlu.probes.settings import Settings
+from ambiguity_nlu.probes.study import make_study
+from ambiguity_nlu.probes.sweep import sweep
 from tests.probes.planted import SIGNAL_LAYER, changed, dataset, features
 
 QUICK = Settings(seeds=2, epochs=15, learning_rate=0.02)

@@ -5,9 +5,9 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from ambiguity_nlu.probes import bootstrap
-from ambiguity_nlu.probes.ambiguity import calibration, training
-from ambiguity_nlu.probes.ambiguity.evaluation import weighted_auroc
+from ambiguity_nlu.probes import training
+from ambiguity_nlu.probes.evaluation import weighted_auroc
+from ambiguity_nlu.stats import bootstrap, calibration
 
 
 def problem(rows=150, width=13, outputs=3):

@@ -11,7 +11,7 @@ import pytest
 
 from ambiguity_nlu import Detector, FeatureStore
 from ambiguity_nlu.featurestore import upkeep
-from tests.store import synthetic
+from tests.featurestore import synthetic
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.zip")), ids=lambda path: path.stem)

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.ambiguity import assemble
+from ambiguity_nlu.builders.assembly import assemble
 from ambiguity_nlu.builders.labels import from_votes, pooled
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources

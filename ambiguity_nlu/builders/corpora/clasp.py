@@ -1,6 +1,6 @@
 """CLASP: each Wikipedia sentence, and its round trips through four languages, rated with and without its context."""
 
-from ambiguity_nlu.builders.language import psychometric_data
+from ambiguity_nlu.builders.language_data import psychometric_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources
 from ambiguity_nlu.data import Data

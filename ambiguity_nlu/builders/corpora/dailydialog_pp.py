@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.language import productions_data
+from ambiguity_nlu.builders.language_data import productions_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources
 from ambiguity_nlu.data import Data

@@ -5,7 +5,7 @@ import zipfile
 
 import polars as pl
 
-from ambiguity_nlu.builders.ambiguity import assemble
+from ambiguity_nlu.builders.assembly import assemble
 from ambiguity_nlu.builders.corpora import chaosnli, snli
 from ambiguity_nlu.builders.labels import from_votes, pooled
 from ambiguity_nlu.builders.rules import Rules

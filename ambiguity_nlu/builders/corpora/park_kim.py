@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.ambiguity import ambiguity_data, assemble
+from ambiguity_nlu.builders.assembly import ambiguity_data, assemble
 from ambiguity_nlu.builders.corpora import chaosnli
 from ambiguity_nlu.builders.corpora.goemotions import comments, labelled
 from ambiguity_nlu.builders.corpora.mnli import gold_pairs

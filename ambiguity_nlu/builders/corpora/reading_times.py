@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ambiguity_nlu.builders.language import psychometric_data
+from ambiguity_nlu.builders.language_data import psychometric_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources
 from ambiguity_nlu.data import Data

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from ambiguity_nlu.builders.language import productions_data
+from ambiguity_nlu.builders.language_data import productions_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Sources, reading
 from ambiguity_nlu.data import Data

@@ -13,7 +13,7 @@ import transformers
 
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.engine import architectures, kernels
-from ambiguity_nlu.featurestore.runtime import pick_device
+from ambiguity_nlu.featurestore.models.runtime import pick_device
 
 CHAT_DATE = datetime.date(2024, 7, 26)
 """What a chat template sees as today, so that a prompt is the same input on every day."""

@@ -16,15 +16,14 @@ FUSED = {
 """Each activation's operation and algorithm in oneDNN."""
 TYPICAL_ROWS = 1024
 
-# Two caches keep a compiled kernel for each shape, and most packs have shapes of their own. At the usual 1,024 kernels
-# they hold 150 MB. Each reads its size when first used.
-for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_cache, "96")
-
 
 @cache
 def supports(dtype: torch.dtype) -> bool:
     """Whether this build and this CPU run the packed layer, and get it right."""
+    # Two caches keep a compiled kernel for each shape, and most packs have shapes of their own. At the usual 1,024
+    # kernels they hold 150 MB. Each reads its size when first used, which is just below.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "96")
     if dtype == torch.float16:
         return False
     weight = torch.arange(12, dtype=dtype).view(4, 3)

@@ -28,7 +28,7 @@ Pair = tuple[list[int], list[int]]
 
 
 @dataclass(frozen=True)
-class Scores:
+class TokenScores:
     tokens: np.ndarray
     """The log-probability of each token."""
     boundaries: np.ndarray
@@ -36,7 +36,10 @@ class Scores:
 
 
 def score(
-    loaded: Loaded, pairs: Sequence[Pair], emit: Callable[[int, Scores], None], boundaries: np.ndarray | None = None
+    loaded: Loaded,
+    pairs: Sequence[Pair],
+    emit: Callable[[int, TokenScores], None],
+    boundaries: np.ndarray | None = None,
 ) -> None:
     """Hand each pair's scores to `emit`, with its position. `boundaries` marks tokens of the vocabulary."""
     if not pairs:
@@ -49,7 +52,7 @@ def score(
     def finish(number: int, values: np.ndarray) -> None:
         if not done[number]:
             done[number] = True
-            emit(int(number), Scores(values[: len(values) - reader.extra, 0], values[:, 1:].ravel()))
+            emit(int(number), TokenScores(values[: len(values) - reader.extra, 0], values[:, 1:].ravel()))
 
     if loaded.kind == "encoder-decoder":
         steps = max(len(tokens) for _, tokens in pairs)

@@ -10,7 +10,7 @@ import numpy as np
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.engine import packing, vocabulary
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
-from ambiguity_nlu.featurestore.engine.scorer import Scores
+from ambiguity_nlu.featurestore.engine.scorer import TokenScores
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _split(loaded: Loaded, context: list[int], whole: list[int]) -> tuple[list[i
     return whole[:end], whole[end:]
 
 
-def word_surprisal(pieces: Sequence[str], starts: np.ndarray, scores: Scores) -> list[float]:
+def word_surprisal(pieces: Sequence[str], starts: np.ndarray, scores: TokenScores) -> list[float]:
     """One value for each run of tokens between spaces. `starts` marks the tokens that begin with one.
 
     A space is spelt with the next word, but it is what tells the reader that this word is over. So a word's

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.featurestore import segments
-from ambiguity_nlu.featurestore.folder import names_in, publish
-from ambiguity_nlu.featurestore.log import Commit, Log
-from ambiguity_nlu.featurestore.segments import Segment, file_name, runs
+from ambiguity_nlu.featurestore.storage import segments
+from ambiguity_nlu.featurestore.storage.folder import names_in, publish
+from ambiguity_nlu.featurestore.storage.log import Commit, Log
+from ambiguity_nlu.featurestore.storage.segments import Segment, file_name, runs
+from ambiguity_nlu.featurestore.storage.tables import TABLES
+from ambiguity_nlu.featurestore.storage.tables.core import KEYS
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables import TABLES
-from ambiguity_nlu.featurestore.tables.core import KEYS
 from ambiguity_nlu.progress import progress
 
 GRACE_MINUTES = 60

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.model import Layers
+from ambiguity_nlu.featurestore.models.model import Layers
+from ambiguity_nlu.featurestore.storage.tables.core import ALIASES, KEYS, MODELS
+from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables.core import ALIASES, KEYS, MODELS
-from ambiguity_nlu.featurestore.tables.table import Table
 from ambiguity_nlu.featurestore.upkeep.scope import RESULTS, Scope
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.log import literal
-from ambiguity_nlu.featurestore.model import Layers
+from ambiguity_nlu.featurestore.models.model import Layers
+from ambiguity_nlu.featurestore.storage.log import literal
+from ambiguity_nlu.featurestore.storage.tables import TABLES
+from ambiguity_nlu.featurestore.storage.tables.core import MODELS, TEMPLATES
+from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables import TABLES
-from ambiguity_nlu.featurestore.tables.core import MODELS, TEMPLATES
-from ambiguity_nlu.featurestore.tables.table import Table
 
 RESULTS = [table for table in TABLES.values() if "model_id" in table.columns and table.name not in ("keys", "models")]
 """What models have computed, other than activations."""

@@ -9,11 +9,11 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, HfApi
 
 from ambiguity_nlu.errors import BadInput, DamagedStore
-from ambiguity_nlu.featurestore import log, segments
-from ambiguity_nlu.featurestore.folder import MARKER, check_format
-from ambiguity_nlu.featurestore.model import Layers
+from ambiguity_nlu.featurestore.models.model import Layers
+from ambiguity_nlu.featurestore.storage import log, segments
+from ambiguity_nlu.featurestore.storage.folder import MARKER, check_format
+from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables import TABLES
 from ambiguity_nlu.featurestore.upkeep.scope import Scope
 from ambiguity_nlu.featurestore.upkeep.transfer import Copied, transfer
 from ambiguity_nlu.hub import hub_errors, writable_repo

@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput, DamagedStore
-from ambiguity_nlu.featurestore import segments
-from ambiguity_nlu.featurestore.extraction import Request, record, survey
-from ambiguity_nlu.featurestore.keys import Keys, Readout
-from ambiguity_nlu.featurestore.model import Layers, Model, model_id
-from ambiguity_nlu.featurestore.reading import Selection
-from ambiguity_nlu.featurestore.segments import RAW_TYPES, Array, runs
+from ambiguity_nlu.featurestore.compute.extraction import Request, record, survey
+from ambiguity_nlu.featurestore.compute.segment_writer import commit
+from ambiguity_nlu.featurestore.compute.selection import Selection
+from ambiguity_nlu.featurestore.models.model import Layers, Model, model_id
+from ambiguity_nlu.featurestore.storage import segments
+from ambiguity_nlu.featurestore.storage.keys import Keys, Readout
+from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, runs
+from ambiguity_nlu.featurestore.storage.tables import TABLES, core
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables import TABLES, core
 from ambiguity_nlu.featurestore.upkeep.scope import RESULTS, Scope, among
-from ambiguity_nlu.featurestore.writer import commit
 from ambiguity_nlu.progress import progress
 from ambiguity_nlu.template import Template
 

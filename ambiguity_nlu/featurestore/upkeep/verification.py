@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from ambiguity_nlu.errors import DamagedStore
-from ambiguity_nlu.featurestore import segments
-from ambiguity_nlu.featurestore.folder import names_in
-from ambiguity_nlu.featurestore.log import chain, gaps
-from ambiguity_nlu.featurestore.segments import Array, Segment, file_name
+from ambiguity_nlu.featurestore.storage import segments
+from ambiguity_nlu.featurestore.storage.folder import names_in
+from ambiguity_nlu.featurestore.storage.log import chain, gaps
+from ambiguity_nlu.featurestore.storage.segments import Array, Segment, file_name
+from ambiguity_nlu.featurestore.storage.tables import TABLES
+from ambiguity_nlu.featurestore.storage.tables.core import KEYS
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.featurestore.tables import TABLES
-from ambiguity_nlu.featurestore.tables.core import KEYS
 from ambiguity_nlu.featurestore.upkeep.compaction import copy_out, live_units, named_segments, repoint
 from ambiguity_nlu.progress import progress
 

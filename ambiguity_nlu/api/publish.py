@@ -1,0 +1,73 @@
+"""Upload built configs to the Hugging Face Hub, in one commit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+from ambiguity_nlu.builders.built_folder import read_config
+from ambiguity_nlu.builders.cards import config_card, folder_card, licences
+from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, manifest_text, read_manifest
+from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.hub import hub_errors, writable_repo
+
+
+class Published(NamedTuple):
+    url: str
+    configs: list[str]
+    left_out: list[str]
+    """Built, but not named, and from a source that states no licence."""
+
+
+def publish(
+    repo_id: str, names: Sequence[str] = (), folder: str | Path = DEFAULT_FOLDER, public: bool = False
+) -> Published:
+    """Upload the named configs, or every licensed one. Configs that the repository already has stay in it."""
+    configs = read_manifest(folder)
+    if missing := [name for name in names if name not in configs]:
+        raise BadInput(f"{missing[0]!r} is not built in {folder}. Run `ambi build {missing[0]}` first.")
+    if not configs:
+        raise BadInput(f"Nothing is built in {folder}. Run `ambi build` first, or name its folder with --folder.")
+    chosen = {name: built for name, built in configs.items() if (name in names if names else all(licences(built)))}
+    if not chosen:
+        raise BadInput(f"No source of {', '.join(configs)} states a licence. Name the configs that you may share.")
+    for name, built in chosen.items():
+        read_config(folder, name, built)
+    with hub_errors(repo_id):
+        url = _commit(repo_id, chosen, Path(folder), public)
+    return Published(url, list(chosen), [] if names else [name for name in configs if name not in chosen])
+
+
+def _commit(repo_id: str, chosen: dict[str, Built], folder: Path, public: bool) -> str:
+    api, repo = HfApi(), writable_repo(repo_id, public)
+    present = {file.rfilename for file in repo.siblings or ()} - {".gitattributes"}
+    if present and MANIFEST not in present:
+        raise BadInput(f"{repo.id} holds files that `ambi publish` did not put there. Publish under another name.")
+    before = {}
+    if MANIFEST in present:
+        before = read_manifest(
+            Path(api.hf_hub_download(repo.id, MANIFEST, repo_type="dataset", revision=repo.sha)).parent
+        )
+    # The overlaps of a card name other configs of the folder, which may be the user's private ones.
+    names = {*before, *chosen}
+    chosen = {
+        name: built | {"overlaps": {other: lines for other, lines in built["overlaps"].items() if other in names}}
+        for name, built in chosen.items()
+    }
+    after = in_catalog_order(before | chosen)
+    texts = {"README.md": folder_card(after, repo.id), MANIFEST: manifest_text(after)}
+    texts |= {f"{name}/README.md": config_card(name, built) for name, built in chosen.items()}
+    operations: list[CommitOperationAdd | CommitOperationDelete] = [
+        *(CommitOperationAdd(path, text.encode()) for path, text in texts.items()),
+        *(CommitOperationAdd(file, folder / file) for file in sorted(_files(chosen))),
+        *map(CommitOperationDelete, sorted(_files(before) & present - _files(after))),
+    ]
+    message = f"Publish {', '.join(chosen)}"
+    api.create_commit(repo.id, operations, commit_message=message, repo_type="dataset", parent_commit=repo.sha)
+    return f"{api.endpoint}/datasets/{repo.id}"
+
+
+def _files(configs: dict[str, Built]) -> set[str]:
+    return {file for built in configs.values() for file in built["files"].values()}

@@ -1,0 +1,242 @@
+"""ambi catalog, build, audit and publish."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ambiguity_nlu.cli.data_options import data_options
+from ambiguity_nlu.cli.options import format_option, model_option, seed_option
+from ambiguity_nlu.cli.output import show, show_rows
+from ambiguity_nlu.progress import note
+
+if TYPE_CHECKING:
+    from ambiguity_nlu.builders.manifest import Built
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+folder_option = click.option(
+    "--folder", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder that `ambi build` wrote."
+)
+
+
+@click.group()
+def catalog() -> None:
+    """List the datasets and templates, and say where each comes from.
+
+    \b
+    Example:
+      ambi catalog show snli
+    """
+
+
+@catalog.command("list")
+@folder_option
+@format_option
+def list_(folder: Path, format_: str) -> None:
+    """List the configs, with their size and licence and whether they are built.
+
+    \b
+    Example:
+      ambi catalog list --format json
+    """
+    from ambiguity_nlu.builders.listing import Entry, entries
+
+    if format_ == "table":
+        rows = [(*entry[:4], "yes" * entry.built, ", ".join(entry.sources), entry.licence) for entry in entries(folder)]
+        show_rows((*Entry._fields[:5], "sources", "licence"), rows, format_)
+    else:
+        show_rows(Entry._fields, entries(folder), format_)
+
+
+@catalog.command("show")
+@click.argument("name")
+@folder_option
+@format_option
+def show_(name: str, folder: Path, format_: str) -> None:
+    """Show a config's task, size, sources, licence, citations and templates.
+
+    \b
+    Example:
+      ambi catalog show paper-mnli
+    """
+    from ambiguity_nlu.builders.listing import details
+
+    show_rows(("property", "value"), details(name, folder), format_)
+
+
+@catalog.command()
+@folder_option
+@format_option
+def templates(folder: Path, format_: str) -> None:
+    """List the named templates that --template takes.
+
+    \b
+    Example:
+      ambi catalog templates
+    """
+    from ambiguity_nlu.builders.listing import all_templates
+
+    show_rows(("template", "task", "use", "text"), all_templates(folder), format_)
+
+
+@click.command()
+@click.argument("data", nargs=-1)
+@click.option("--out", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder to write.")
+@click.option("--name", help="Name the config, so as to keep it beside others.  [default: the config's or the file's]")
+@seed_option
+@click.option("--split-seed", type=click.IntRange(min=0), default=0, help="Draw other splits.  [default: 0]")
+@click.option("--balance/--no-balance", default=True, show_default=True, help="As many clear as ambiguous rows.")
+@click.option("--clear-above", type=SHARE, default=0.8, show_default=True, help="Top label's share, from 20 votes on.")
+@click.option("--ambiguous-below", type=SHARE, default=0.6, show_default=True, help="Its share, from 5 votes on.")
+@click.option(
+    "--dissent",
+    type=click.IntRange(min=1),
+    help="Votes for a second label that make an item ambiguous, under 20 votes.  [default: 2 in 5]",
+)
+@click.option(
+    "--min-votes", type=click.IntRange(min=1), help="Votes that a clear item needs.  [default: as most have, up to 5]"
+)
+@click.option(
+    "--kind",
+    type=click.Choice(["ambiguity", "productions", "psychometric", "prompts"]),
+    help="What your file holds.  [default: by its columns]",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["translation", "simplification", "dialogue", "story", "text"]),
+    help="The task of your productions or ratings, which picks the prompt for sampling.",
+)
+@click.option("--language", help="The language of your productions or utterances, such as de.")
+@click.option("--licence", "--license", help="The Hub's tag for your data's licence, such as cc-by-4.0.")
+@click.option("--samples", is_flag=True, help="Build configs of the model samples that the store holds for DATA.")
+@model_option(required=False)
+@click.option("--store", envvar="AMBI_STORE", show_envvar=True, type=FOLDER, help="The feature store, for --samples.")
+@click.option("--skip-checksums", is_flag=True, help="Accept files in --sources that differ from the catalog's.")
+@data_options
+@format_option
+def build(
+    data: tuple[str, ...],
+    out: Path,
+    name: str | None,
+    kind: Any,
+    samples: bool,
+    model: str | None,
+    store: Path | None,
+    skip_checksums: bool,
+    reading: dict[str, Any],
+    format_: str,
+    **options: Any,
+) -> None:
+    """Build configs, or your own files, into a folder that `datasets` loads.
+
+    DATA is a config's name, a file, or hf:NAME for a dataset on the Hub. With none, every config with small sources is
+    built. Configs that are already in the folder stay.
+
+    \b
+    Roles for --column ROLE=NAME:
+      any file     id, split
+      ambiguity    text, premise, hypothesis, prompt, group, source; and one of: label (with annotator),
+                   votes, counts, label_set, ambiguous, gold
+      productions  context, productions, producer
+      ratings      context, context_id, utterance, ratings, times, words
+
+    \b
+    Example:
+      ambi build snli asset
+      ambi build tweets.csv --column text=tweet --column votes=ann1,ann2,ann3
+    """
+    from ambiguity_nlu.builders import config_building as building
+    from ambiguity_nlu.builders.rules import Rules
+    from ambiguity_nlu.builders.sources import Sources
+
+    info = {key: value for key in ("task", "language", "licence") if (value := options.pop(key))}
+    if samples or model:
+        from ambiguity_nlu.api.build import build_samples
+
+        written = build_samples(data, out, store=store, model=model, **reading)
+    else:
+        sources, rules = Sources.of(reading["sources"], not skip_checksums), Rules(**options)
+        written = building.build(
+            data, out, sources=sources, rules=rules, kind=kind, columns=reading["columns"], name=name, info=info
+        )
+    _show_built(written, format_)
+    example = "snli" if "snli" in written else next(iter(written))
+    note(f'Load with: datasets.load_dataset("{out}", "{example}")')
+
+
+def _show_built(written: dict[str, Built], format_: str) -> None:
+    splits = ("train", "validation", "test")
+    rows = [
+        (
+            name,
+            built["kind"],
+            *(built["rows"].get(split, 0) for split in splits),
+            len(built["info"]["audit"]["findings"]),
+        )
+        for name, built in written.items()
+    ]
+    show_rows(("config", "kind", *splits, "audit_findings"), rows, format_)
+    if flagged := [name for name, built in written.items() if not built["info"]["audit"]["passed"]]:
+        note(f"See the findings with: ambi audit {' '.join(flagged)}")
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@click.option("--strict", is_flag=True, help="Exit with status 1 if a DATA has a finding of its own.")
+@folder_option
+@data_options
+@format_option
+def audit(data: tuple[str, ...], strict: bool, folder: Path, reading: dict[str, Any], format_: str) -> None:
+    """Check datasets for leaks, imbalance and shortcuts.
+
+    Finds duplicates and groups that cross splits, or cross into the training rows of another DATA or built config;
+    labels that follow the source or the template; and what source, length and TF-IDF alone can predict.
+
+    \b
+    Example:
+      ambi audit paper-mnli mnli-lite
+    """
+    from ambiguity_nlu.builders.door import audit_data
+
+    checks = audit_data(data, folder=folder, **reading)
+    findings = checks.drop_nulls("finding")
+    if format_ == "table":
+        flags = checks["finding"].is_not_null().replace_strict({True: "!", False: ""})
+        show(checks.drop("finding").with_columns(flag=flags), format_)
+        if findings.height:
+            show(findings.select("config", "finding"), format_, "Findings")
+    else:
+        show(checks, format_)
+    own = findings.filter(findings["check"] != "overlap")
+    for name in checks["config"].unique(maintain_order=True):
+        count = own.filter(config=name).height
+        note(f"{name}: {f'{count} findings of its own' if count else 'passed'}")
+    # An overlap with another config is only a caution: nothing says that the two will be used together.
+    if strict and own.height:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("repo_id")
+@click.argument("configs", nargs=-1)
+@click.option("--public", is_flag=True, help="Let everyone see the repository.  [default: private]")
+@folder_option
+@format_option
+def publish(repo_id: str, configs: tuple[str, ...], public: bool, folder: Path, format_: str) -> None:
+    """Upload built configs to the Hugging Face Hub, in one commit.
+
+    With no CONFIGS, all are uploaded whose sources state a licence. Name a config to upload it regardless.
+
+    \b
+    Example:
+      ambi publish your-name/ambiguity-nlu
+    """
+    from ambiguity_nlu.api.publish import publish as upload
+
+    result = upload(repo_id, configs, folder, public)
+    show_rows(("config", "url"), [(name, result.url) for name in result.configs], format_)
+    if result.left_out:
+        note(f"Left out, as a source states no licence: {', '.join(result.left_out)}. Name one to publish it.")

@@ -1,0 +1,1 @@
+"""Activations, samples and scores: find what is missing, run it, commit it."""

@@ -1,0 +1,91 @@
+"""Gather computed vectors into segments, and commit each while the model runs on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from ambiguity_nlu.errors import ModelError
+from ambiguity_nlu.featurestore.models.runtime import COMMIT_SECONDS
+from ambiguity_nlu.featurestore.storage import segments
+from ambiguity_nlu.featurestore.storage.keys import Keys
+from ambiguity_nlu.featurestore.storage.segments import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ambiguity_nlu.featurestore.compute.extraction import Request
+    from ambiguity_nlu.featurestore.store import FeatureStore
+
+SEGMENT_BYTES = 32 * 2**20
+KEY_BYTES = 2048
+"""About what a key takes in memory while it is committed."""
+
+
+class _Part(NamedTuple):
+    rows: Array
+    tokens: Array
+    vectors: list[Array]
+
+
+class Writer:
+    """On leaving, even by Ctrl-C or an error, it commits what it has been given."""
+
+    def __init__(self, store: FeatureStore, request: Request, layers: list[int]) -> None:
+        self.store, self.request, self.layers = store, request, layers
+        self._parts: list[_Part] = []
+        self._bytes = 0
+        self._since = time.monotonic()
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._thread:
+            self._flush()
+            self._flush()  # Waits for the commit that the first one began.
+
+    def add(self, rows: Array, lengths: Sequence[int], vectors: Sequence[Tensor]) -> None:
+        """Take each layer's vectors for these prompts of the request, which have so many tokens each."""
+        tokens = np.array(lengths) if self.request.keys.readout.pooling == "none" else np.ones(len(rows), int)
+        arrays = [segments.as_raw(values) for values in vectors]
+        for layer, values in zip(self.layers, arrays, strict=True):
+            if not (finite := np.isfinite(segments.as_float32(values)).all(axis=1)).all():
+                row = np.repeat(self.request.keys.rows[rows], tokens)[~finite].min()
+                raise ModelError(
+                    f"Layer {layer} of {self.request.model.name} is not finite in {self.request.model.dtype} for "
+                    f"prompt {row + 1}, so it was not stored. "
+                    "Use a dtype with more range: bfloat16 or float32."
+                )
+        self._parts.append(_Part(rows, tokens, arrays))
+        self._bytes += sum(values.nbytes for values in vectors) + KEY_BYTES * len(rows)
+        if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._since >= COMMIT_SECONDS:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._pending:
+            pending, self._pending = self._pending, None
+            pending.result()
+        parts, self._parts, self._bytes, self._since = self._parts, [], 0, time.monotonic()
+        if parts:
+            self._pending = self._thread.submit(self._commit, parts)
+
+    def _commit(self, parts: list[_Part]) -> None:
+        rows, tokens = np.concatenate([part.rows for part in parts]), np.concatenate([part.tokens for part in parts])
+        joined = {
+            layer: np.concatenate([part.vectors[column] for part in parts]) for column, layer in enumerate(self.layers)
+        }
+        parts.clear()
+        commit(self.store, self.request.keys[rows], joined, tokens)
+
+
+def commit(store: FeatureStore, keys: Keys, vectors: Mapping[int, Array], tokens: Array) -> None:
+    """Store each layer's vectors for these keys, which have `tokens` rows each."""
+    with segments.staged(store.folder, vectors) as new:
+        store.index.commit(keys.table(), list(vectors), new, tokens)

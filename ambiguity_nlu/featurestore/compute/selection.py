@@ -1,0 +1,81 @@
+"""Copy stored vectors out of their segments, in the order asked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ambiguity_nlu.errors import BadInput, DamagedStore, StoreError
+from ambiguity_nlu.featurestore.compute.extraction import Request, fill
+from ambiguity_nlu.featurestore.models.runtime import Counts
+from ambiguity_nlu.featurestore.storage.index import Places
+from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, Segment, as_tensor, runs, spans
+
+if TYPE_CHECKING:
+    from ambiguity_nlu.featurestore.store import FeatureStore
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Vectors that are all stored, and where."""
+
+    folder: Path
+    places: Places
+    layers: list[int]
+    width: int
+    dtype: str
+    unpooled: bool = False
+
+    def read(self, prompts: slice | list[int] = slice(None)) -> Any:
+        tensor = as_tensor(self.rows(prompts))
+        return list(tensor.split(self.places.tokens[prompts, 0].tolist())) if self.unpooled else tensor
+
+    def rows(self, prompts: slice | list[int] = slice(None)) -> Array:
+        """[rows, layers, width]: a row for each prompt, or for each of its tokens."""
+        segment, row, tokens = self.places.segment[prompts], self.places.row[prompts], self.places.tokens[prompts, 0]
+        if (tokens > 1).any():
+            segment, row = np.repeat(segment, tokens, axis=0), spans(row, tokens)
+        result = np.empty((len(row), len(self.layers), self.width), RAW_TYPES[self.dtype])
+
+        # Layers that were computed together lie in the same places: they are sorted once, and each file opened once.
+        together: dict[bytes, list[int]] = {}
+        for column in range(len(self.layers)):
+            together.setdefault(segment[:, column].tobytes() + row[:, column].tobytes(), []).append(column)
+        for columns in together.values():
+            order = np.lexsort((row[:, columns[0]], segment[:, columns[0]]))
+            files, rows = segment[order, columns[0]], row[order, columns[0]]
+            for run in runs(files):
+                targets = [(self.layers[column], result[:, column]) for column in columns]
+                Segment(self.folder, int(files[run.start])).copy(rows[run], targets, order[run])
+        return result
+
+
+def select(store: FeatureStore, request: Request, layers: list[int]) -> Selection:
+    """Find these layers of the request's prompts, after computing whatever is missing."""
+    model, pooling = request.model, request.keys.readout.pooling
+    widths = {model.widths(pooling)[layer]: layer for layer in layers}
+    if len(widths) > 1:
+        found = " and ".join(f"layer {layer} is {width} wide" for width, layer in widths.items())
+        raise BadInput(f"In {model.name}, {found}, so they make no one tensor. Ask for them separately.")
+    places = store.index.locate(request.keys.numbers(), request.layers)
+    if places.keyed.all():
+        store.counts += Counts(reused=len(request.keys))
+    else:
+        fill(store, request)
+        places = store.index.locate(request.keys.numbers(), request.layers)
+    if not places.segment.all():
+        raise StoreError("These rows were removed from the store while they were being read. Repeat the command.")
+    if layers != request.layers:
+        places = places[:, np.searchsorted(request.layers, layers)]
+    return Selection(store.folder.segments, places, layers, next(iter(widths)), model.dtype, pooling == "none")
+
+
+def read(store: FeatureStore, request: Request, layers: list[int]) -> Any:
+    try:
+        return select(store, request, layers).read()
+    except (DamagedStore, FileNotFoundError):
+        # Upkeep may have moved the rows and deleted their files since they were found. Real damage fails again.
+        return select(store, request, layers).read()

@@ -1,0 +1,96 @@
+"""A model as the store knows it: enough to read its results without its files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import index
+from typing import TYPE_CHECKING, Any
+
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.template import text_hash
+
+if TYPE_CHECKING:
+    from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
+    from ambiguity_nlu.featurestore.models.registry import Registry
+
+Layers = Iterable[int] | int | str | None
+"""All, or numbers as in `hidden_states` (negative ones count from the end), or text such as `4,8-12`."""
+
+
+@dataclass(frozen=True)
+class Model:
+    id: str
+    """Derived from `content` and `dtype`."""
+    name: str
+    """What the user called it."""
+    content: str
+    """The digest of its weights, config and tokenizer."""
+    dtype: str
+    architecture: str
+    """transformers' `model_type`."""
+    kind: str
+    """`decoder`, `encoder` or `encoder-decoder`."""
+    max_tokens: int
+    has_chat_template: bool
+    modules: list[dict[str, Any]] | None = field(compare=False, repr=False)
+    """A sentence embedder's modules.json."""
+    _widths: dict[str, list[int]] = field(compare=False, repr=False)
+    _registry: Registry = field(compare=False, repr=False)
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether it can be run without a download."""
+        return self._registry.folder(self.name, self.content, download=False) is not None
+
+    @property
+    def default_pooling(self) -> str:
+        return "first" if self.kind == "encoder" else "last"
+
+    def stack(self, pooling: str) -> str:
+        """Which half a pooling reads. An encoder-decoder's `last` is the decoder's first step."""
+        if self.kind == "encoder-decoder":
+            return "decoder" if pooling == "last" else "encoder"
+        return self.kind
+
+    def widths(self, pooling: str = "last") -> list[int]:
+        return self._widths[self.stack(pooling)]
+
+    def layers(self, wanted: Layers, pooling: str = "last") -> list[int]:
+        count = len(self.widths(pooling))
+        if wanted is None or (isinstance(wanted, str) and wanted == "all"):
+            return list(range(count))
+        if isinstance(wanted, str):
+            numbers = _parse(wanted, count)
+        else:
+            try:
+                numbers = [index(layer) for layer in (wanted if isinstance(wanted, Iterable) else [wanted])]
+            except TypeError:
+                raise BadInput(f"Layers are whole numbers, and {wanted!r} is not.") from None
+        outside = [layer for layer in numbers if not -count <= layer < count]
+        if outside or not numbers:
+            fault = f"has no layer {outside[0]}" if outside else "was asked for no layer"
+            raise BadInput(f"{self.name} {fault}. Its layers are 0 (the embedding) to {count - 1}.")
+        return [layer % count for layer in numbers]
+
+    def load(self, head: bool = False) -> Loaded:
+        """Load the weights, unless they are those the store loaded last."""
+        return self._registry.load(self.name, self.content, self.dtype, head)
+
+
+def model_id(content: str, dtype: str) -> str:
+    return text_hash(f"{content}\n{dtype}")[:16]
+
+
+def _parse(text: str, count: int) -> list[int]:
+    numbers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(?:(-?\d+)|(\d+)\s*-\s*(\d+))\s*", part)
+        if not match or (match[2] and int(match[2]) > int(match[3])):
+            raise BadInput(f"Layers {text!r} cannot be read at {part!r}. Write them like 4,8-12.")
+        if match[1] or int(match[3]) >= count:
+            numbers.append(int(match[1] or match[3]))
+        else:
+            numbers.extend(range(int(match[2]), int(match[3]) + 1))
+    return list(dict.fromkeys(numbers))

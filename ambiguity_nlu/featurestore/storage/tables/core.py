@@ -1,0 +1,125 @@
+"""Tables for activations, models, templates and the datasets' rows."""
+
+from ambiguity_nlu.featurestore.storage.tables.declaration import Table
+
+KEYS = Table(
+    "keys",
+    {
+        "model_id": "VARCHAR",
+        "prompt_hash": "VARCHAR",
+        "prompt": "VARCHAR",
+        "template": "VARCHAR",
+        "template_hash": "VARCHAR",
+        "pooling": "VARCHAR",
+        "stack": "VARCHAR",
+        "truncation": "VARCHAR",
+        "layers": "SMALLINT[]",
+        # Where the vectors are: rows `row` up to `row + tokens` of each layer's tensor.
+        "segment": "BIGINT",
+        "row": "INTEGER",
+        "tokens": "INTEGER",
+        # The key again, as numbers that index quickly: see keys.py.
+        "input_high": "BIGINT",
+        "input_low": "BIGINT",
+        "template_id": "BIGINT",
+    },
+    key=("input_high", "input_low", "template_id", "layers"),
+)
+
+MODELS = Table(
+    "models",
+    {
+        "model_id": "VARCHAR",
+        "model": "VARCHAR",
+        "content": "VARCHAR",
+        "dtype": "VARCHAR",
+        "architecture": "VARCHAR",
+        "kind": "VARCHAR",
+        "max_tokens": "INTEGER",
+        "widths": "INTEGER[]",
+        "decoder_widths": "INTEGER[]",
+        "has_chat_template": "BOOLEAN",
+        "modules": "VARCHAR",
+    },
+    key=("model_id",),
+    view="FROM stored.models",
+)
+
+ALIASES = Table(
+    "aliases",
+    {
+        "name": "VARCHAR",
+        "revision": "VARCHAR",
+        "hub_commit": "VARCHAR",
+        "signature": "VARCHAR",
+        "content": "VARCHAR",
+        "seen_ns": "BIGINT",
+    },
+    key=("name", "revision", "hub_commit", "signature", "content"),
+)
+
+TEMPLATES = Table(
+    "templates",
+    {"template": "VARCHAR", "template_hash": "VARCHAR", "text": "VARCHAR", "chat": "BOOLEAN"},
+    key=("template", "template_hash"),
+)
+
+SNAPSHOTS = Table(
+    "snapshots",
+    {
+        "config": "VARCHAR",
+        "snapshot": "VARCHAR",
+        "kind": "VARCHAR",
+        "info": "VARCHAR",
+        "templates": "VARCHAR",
+        "parquet": "BLOB",
+    },
+    key=("config", "snapshot"),
+    view="SELECT * EXCLUDE (parquet) FROM stored.snapshots",
+)
+
+SNAPSHOT_USES = Table(
+    "snapshot_uses",
+    {
+        "config": "VARCHAR",
+        "snapshot": "VARCHAR",
+        "template": "VARCHAR",
+        "template_hash": "VARCHAR",
+        "used_ns": "BIGINT",
+    },
+    key=("config", "snapshot", "template", "template_hash", "used_ns"),
+    # What is current: each config's latest snapshot, and in it the latest text of each template.
+    view="""
+        SELECT config, snapshot, template, arg_max(template_hash, used_ns) AS template_hash
+        FROM stored.snapshot_uses SEMI JOIN (
+            SELECT config, arg_max(snapshot, used_ns) AS snapshot FROM stored.snapshot_uses GROUP BY config
+        ) USING (config, snapshot)
+        GROUP BY ALL""",
+)
+
+EXAMPLES = Table(
+    "examples",
+    {
+        "config": "VARCHAR",
+        "snapshot": "VARCHAR",
+        "id": "VARCHAR",
+        "split": "VARCHAR",
+        "group": "VARCHAR",
+        "label": "INTEGER",
+        "gold": "VARCHAR",
+        "votes": "INTEGER[]",
+        "source": "VARCHAR",
+        "premise": "VARCHAR",
+        "hypothesis": "VARCHAR",
+        "text": "VARCHAR",
+        "other": "VARCHAR",
+        "prompt": "VARCHAR",
+        "prompt_hash": "VARCHAR",
+        "template": "VARCHAR",
+        "template_hash": "VARCHAR",
+    },
+    key=("config", "snapshot", "id", "template", "template_hash"),
+    view="FROM stored.examples SEMI JOIN snapshot_uses USING (config, snapshot, template, template_hash)",
+)
+
+TABLES = [KEYS, MODELS, ALIASES, TEMPLATES, SNAPSHOTS, SNAPSHOT_USES, EXAMPLES]

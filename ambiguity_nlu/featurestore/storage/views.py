@@ -1,0 +1,126 @@
+"""The store as SQL views. `vector` is a function of the keys, so a query reads only the vectors that it selects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from ambiguity_nlu.errors import BadInput, DamagedStore
+from ambiguity_nlu.featurestore.storage.tables import TABLES
+from ambiguity_nlu.featurestore.storage.tables.declaration import Table
+
+if TYPE_CHECKING:
+    from ambiguity_nlu.featurestore.store import FeatureStore
+
+_ABOUT = "model, model_id, dtype, layer, pooling, stack, truncation, token"
+_VECTOR = "stored_vector(segment, layer, row) AS vector"
+VIEWS = {
+    "stored.places": """
+        SELECT * EXCLUDE (layers, row, step), row + step AS row, unnest(layers) AS layer,
+               CASE WHEN pooling = 'none' THEN step END AS token
+        FROM (SELECT *, unnest(range(tokens))::INTEGER AS step FROM stored.keys)
+        LEFT JOIN (SELECT model_id, model, dtype FROM stored.models) USING (model_id)""",
+    "activations": f"SELECT {_ABOUT}, prompt_hash, template, template_hash, prompt, {_VECTOR} FROM stored.places",
+    # Joined before `vector` is named, so that the join neither reads nor holds vectors.
+    "features": f"""
+        SELECT {_ABOUT}, examples.*, {_VECTOR}
+        FROM stored.places JOIN examples USING (prompt_hash, template, template_hash)""",
+    "prompts": "SELECT prompt_hash, any_value(prompt) AS prompt FROM stored.keys GROUP BY prompt_hash",
+}
+
+
+def new_connection() -> duckdb.DuckDBPyConnection:
+    """In memory: a database file open for writing would lock every other process out."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "python_enable_replacements": False})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def connect(store: FeatureStore, query: str = "") -> duckdb.DuckDBPyConnection:
+    """A connection to the store as it is now. Given a query, it has just the views that the query names."""
+    definitions = {table.name: _public(table) for table in TABLES.values() if table.name != "keys"} | VIEWS
+    names = [*definitions, *(f"stored.{name}" for name in TABLES)]
+    connection, made = new_connection(), set()
+    connection.execute("CREATE SCHEMA stored")
+
+    def make(name: str) -> None:
+        made.add(name)
+        body = definitions.get(name) or f"FROM {store.log(TABLES[name.removeprefix('stored.')]).query()}"
+        if name in definitions:
+            for needed in _named_in(body, names):
+                if needed not in made:
+                    make(needed)
+            if _VECTOR in body and _VECTOR not in made:
+                made.add(_VECTOR)
+                _add_vector_function(connection, store.folder.segments)
+        connection.execute(f"CREATE VIEW {name} AS {body}")
+
+    for name in _named_in(query, names) or names:
+        if name not in made:
+            make(name)
+    return connection
+
+
+@contextmanager
+def connected(store: FeatureStore, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for one query, whose errors come without a traceback."""
+    with connect(store, query) as connection:
+        try:
+            yield connection
+        except duckdb.Error as error:
+            # DuckDB wraps a failed checksum too, which is no fault of the query.
+            if damage := re.search(r"DamagedStore: (.*)", str(error)):
+                raise DamagedStore(damage[1]) from None
+            raise BadInput(f"The query failed. {error}") from None
+        finally:
+            connection.interrupt()  # After Ctrl-C, closing would wait for the query to end.
+
+
+def _public(table: Table) -> str:
+    if table.view:
+        return table.view
+    if "model_id" in table.columns and "model" not in table.columns:
+        names = "SELECT model_id, model FROM stored.models"
+        columns = "coalesce(model, model_id) AS model, own.*"
+        return f"SELECT {columns} FROM stored.{table.name} AS own LEFT JOIN ({names}) USING (model_id)"
+    return f"FROM stored.{table.name}"
+
+
+def _named_in(query: str, names: list[str]) -> list[str]:
+    words = set(re.findall(r"(?:stored\.)?\w+", query.lower().replace('"', "")))
+    return [name for name in names if name in words]
+
+
+def _add_vector_function(connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+    types: Any = [duckdb.sqltypes.BIGINT, duckdb.sqltypes.SMALLINT, duckdb.sqltypes.INTEGER]
+    arrow: Any = "arrow"
+    connection.create_function("stored_vector", partial(_vectors, folder), types, duckdb.list_type("FLOAT"), type=arrow)
+
+
+def _vectors(folder: Path, segment: Any, layer: Any, row: Any) -> Any:
+    import numpy as np
+    import pyarrow as pa
+
+    from ambiguity_nlu.featurestore.storage.segments import Segment, as_float32, runs
+
+    def as_arrow(values: Any) -> Any:
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
+
+    # Through buffers, as pyarrow's usual conversions import pandas, which doubles the time of a small query.
+    files, layers, rows = (np.from_dlpack(column.combine_chunks()) for column in (segment, layer, row))
+    order, parts = np.lexsort((layers, files)), []
+    for file in runs(files[order]):
+        opened = Segment(folder, int(files[order[file.start]]))
+        for run in runs(layers[order[file]]):
+            chosen = order[file][run]
+            values = as_float32(opened.read(int(layers[chosen[0]]), rows[chosen]))
+            offsets = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+            parts.append(pa.ListArray.from_arrays(as_arrow(offsets), as_arrow(values)))
+    vectors = pa.concat_arrays(parts)
+    return vectors if (np.diff(order) == 1).all() else vectors.take(as_arrow(np.argsort(order)))

@@ -1,0 +1,1 @@
+"""Variability, information value, surprisal and psychometric power. They only ask the store."""
