@@ -59,7 +59,7 @@ class MixedFit:
 
 
 def fit(items: Items, predictors: np.ndarray, reml: bool = False) -> MixedFit:
-    """MixedFit the response on an intercept, predictors [items, k] and the controls. A redundant column gets weight 0."""
+    """Fit the response on an intercept, predictors [items, k] and the controls. A redundant column gets weight 0."""
     design = _design(items, predictors)
     total, width, varying = items.sizes.sum(), design.shape[1], items.means.shape[1]
     centre = items.sizes @ design / total

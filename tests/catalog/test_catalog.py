@@ -52,7 +52,8 @@ def test_sql_reaches_the_catalog_and_built_configs(tmp_path):
 
 def test_the_catalog_imports_nothing_heavy():
     heavy = "{'polars', 'torch', 'datasets', 'numpy'}"
-    code = f"import sys, ambiguity_nlu.builders.catalog_views, ambiguity_nlu.cli.dataset_commands; print({heavy} & set(sys.modules))"
+    modules = "ambiguity_nlu.builders.catalog_views, ambiguity_nlu.cli.dataset_commands"
+    code = f"import sys, {modules}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import Cache
+from transformers import Cache, GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
 from ambiguity_nlu.errors import ModelError
@@ -88,7 +88,7 @@ def fork(rows: Ints, tokens: Ints) -> tuple[Ints, Ints, Ints]:
 
 def decoder_opening(module: Any) -> list[int]:
     """What an encoder-decoder's output begins with. BART's and mBART's have a second token, such as the language."""
-    settings = module.generation_config
+    settings = getattr(module, "generation_config", None) or GenerationConfig.from_model_config(module.config)
     starts = settings.decoder_start_token_id, getattr(module.config, "decoder_start_token_id", None)
     start = next((token for token in (*starts, settings.bos_token_id) if token is not None), None)
     if start is None:

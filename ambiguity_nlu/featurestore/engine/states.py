@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine import architectures, packing
+from ambiguity_nlu.featurestore.engine.branches import decoder_opening
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.first_step import absorbed_cross_attention
 from ambiguity_nlu.featurestore.engine.memory import Budget, in_batches
@@ -96,9 +97,8 @@ class Reader:
 
     def _first_step_inputs(self, ids: Tensor, mask: Tensor) -> dict[str, Any]:
         module = self.loaded.module
-        start = getattr(module.config, "decoder_start_token_id", None)
         return {
-            "input_ids": torch.full_like(ids[:, :1], module.config.pad_token_id if start is None else start),
+            "input_ids": torch.full_like(ids[:, :1], decoder_opening(module)[0]),
             "encoder_hidden_states": module.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state,
             "encoder_attention_mask": mask,
             "use_cache": False,
