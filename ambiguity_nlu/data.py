@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from ambiguity_nlu.template import Template, text_hash
 
@@ -13,8 +14,17 @@ if TYPE_CHECKING:
 Kind = Literal["ambiguity", "productions", "psychometric", "prompts"]
 
 
+class Audit(TypedDict):
+    passed: bool
+    findings: list[str]
+    shortcuts: dict[str, float]
+    checks: list[list[Any]]
+
+
 @dataclass(frozen=True)
 class Data:
+    """A dataset, as `load_data` gives it."""
+
     name: str
     """The config's name, or the stem of the user's file."""
     kind: Kind
@@ -22,10 +32,37 @@ class Data:
     """All splits together, with `id` (a string, unique under one template) and `split`; see docs/datasets.md."""
     templates: dict[str, Template] = field(default_factory=dict)
     """Every template that the `template` column names."""
-    info: dict[str, Any] = field(default_factory=dict)
-    """JSON values: `task`, `fields`, `task_labels`, `language`, `base_rate`, `audit`, `notes`."""
     base: Data | None = None
     """The data as it was built, when `rows` are its rows rendered under other templates."""
+    task: str | None = None
+    fields: Sequence[str] = ()
+    """The columns that a model reads."""
+    task_labels: Sequence[str] = ()
+    language: str | None = None
+    measure: str | None = None
+    max_new_tokens: int | None = None
+    base_rate: float | None = None
+    """The share of labelled items that are ambiguous, before balancing."""
+    own_splits: bool = False
+    counts: Mapping[str, int] = field(default_factory=dict)
+    rules: Mapping[str, Any] = field(default_factory=dict)
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    audit: Audit | None = None
+    description: str = ""
+    corpora: Sequence[str] = ()
+    licence: str | None = None
+    notes: Sequence[str] = ()
+
+    def details(self) -> dict[str, Any]:
+        """The fields from `task` on that are set, as JSON values for a manifest or a snapshot."""
+        return {name: value for name in _DETAILS if (value := getattr(self, name))}
+
+    @classmethod
+    def restored(cls, name: str, kind: Kind, rows: pl.DataFrame, templates: dict[str, Template], details: Any) -> Data:
+        return cls(name, kind, rows, templates, **{key: details[key] for key in _DETAILS if key in details})
+
+
+_DETAILS = [name for name in Data.__annotations__ if name not in ("name", "kind", "rows", "templates", "base")]
 
 
 def without_bytes(rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,9 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 LOG_SECONDS = 30
 """How often progress is printed where stderr is a file, such as a batch job's log."""
+COMMAND: ContextVar[str | None] = ContextVar("command", default=None)
+"""The `ambi` command that is running, which a report shows as what made it."""
 
 
 def note(message: str) -> None:

@@ -2,10 +2,11 @@
 
 import hashlib
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput
 
 
@@ -14,13 +15,19 @@ def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+@checked
 @dataclass(frozen=True)
 class Template:
+    """A named text with fields in braces, which a row's columns fill."""
+
     name: str
     text: str
     """Fields stand in braces, as in `Text: {text}`. Double a brace to keep it."""
     chat: bool = False
     """Wrap the prompt as one user turn of the model's chat template."""
+
+    def in_chat(self, chat: bool = True) -> "Template":
+        return Template(f"{self.name}+chat", self.text, chat=True) if chat and not self.chat else self
 
     @cached_property
     def hash(self) -> str:
@@ -50,4 +57,6 @@ class Template:
         return "".join(literal if field is None else f"{literal}{row[field]}" for literal, field in self._parts)
 
 
+Templates = Template | Sequence[Template]
+"""One for all prompts, or one for each."""
 RAW = Template("raw", "{prompt}")

@@ -70,7 +70,7 @@ def compare(job: Job) -> Iterator[dict]:
 
 def _share_of_matmul_rate(store: FeatureStore, job: Job, layers: list[int], seconds: float) -> str:
     """The operations of the linear layers that did run, over the whole time, beside one large product's rate."""
-    model, operations = store.model(job.model).load().module, []
+    model, operations = store.runner.load(store.model(job.model)).module, []
     for module in model.modules():
         if isinstance(module, onednn.PackedLinear):
             module.register_forward_hook(

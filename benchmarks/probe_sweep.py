@@ -45,7 +45,7 @@ def made_up(folder: Path, layers: int, width: int, rows: int) -> Features:
             causes = random.standard_normal((len(part), 64), dtype=np.float32)
             causes[:, 0] += part["label"].to_numpy() * 2 * (layer + 1) / layers
             vectors[layer] = causes @ mixing + random.random((len(part), width), dtype=np.float32)
-        commit(store, store.request(part["prompt"], model)[0].keys, vectors, np.ones(len(part), int))
+        commit(store, store.request(part["prompt"], model).keys, vectors, np.ones(len(part), int))
     return Features(store, model, make_study([data], [data], [data]), "last")
 
 

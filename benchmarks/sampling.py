@@ -13,10 +13,12 @@ import torch
 import transformers
 
 from ambiguity_nlu import FeatureStore, load_data
-from ambiguity_nlu.featurestore.compute import sampling
-from ambiguity_nlu.featurestore.compute.sampling import Decoding, Sampling
+from ambiguity_nlu.api.sampling_choices import SamplingChoices
+from ambiguity_nlu.featurestore.compute.sampling import Sampling
 from ambiguity_nlu.featurestore.engine import stops
-from ambiguity_nlu.metrics.productions import first_contexts, plan
+from ambiguity_nlu.featurestore.engine.decoding import Decoding
+from ambiguity_nlu.metrics.productions import first_contexts, render
+from ambiguity_nlu.truncation import UNCUT
 
 JOBS = [
     # model, data, contexts, samples of each, cap
@@ -52,9 +54,8 @@ def per_context(model: Any, tokenizer: Any, prompts: list[str], settings: Sampli
     return texts
 
 
-def ours(store: FeatureStore, prompts: list[str], settings: Sampling) -> list[str]:
-    sampling.fill(store, prompts, settings)
-    return sampling.read(store, prompts, settings)["text"].to_list()
+def ours(store: FeatureStore, name: str, prompts: list[str], settings: Sampling) -> list[str]:
+    return store.samples(store.model(name), prompts, settings)[0]["text"].to_list()
 
 
 def measure() -> list[dict]:
@@ -62,16 +63,21 @@ def measure() -> list[dict]:
     for name, config, contexts, n, cap in JOBS:
         with tempfile.TemporaryDirectory() as folder:
             store = FeatureStore(folder, dtype="float32", device="cpu")
-            prompts, settings = plan(store, first_contexts(load_data(config), contexts), name, n, max_new_tokens=cap)
+            data, choices = (
+                first_contexts(load_data(config), contexts),
+                SamplingChoices(None, False, None, cap, 0, UNCUT),
+            )
+            settings = choices.producers(store, [data], name, "unbiased", [n])[0][0].sampling
+            prompts = render(data, settings.template)
             decoder = store.model(name).kind == "decoder"
             auto = transformers.AutoModelForCausalLM if decoder else transformers.AutoModelForSeq2SeqLM
             peer = auto.from_pretrained(name, dtype=torch.float32), transformers.AutoTokenizer.from_pretrained(name)
             # This loads and warms both sides, too.
             greedy = sorted(prompts)[:2], replace(settings, n=1, decoding=Decoding(top_k=1))
-            agree = ours(store, *greedy) == per_context(*peer, *greedy)
+            agree = ours(store, name, *greedy) == per_context(*peer, *greedy)
             torch.manual_seed(0)
             start = time.perf_counter()
-            ours(store, prompts, settings)
+            ours(store, name, prompts, settings)
             middle = time.perf_counter()
             per_context(*peer, prompts, settings)
             times = {"ours_s": middle - start, "theirs_s": time.perf_counter() - middle}

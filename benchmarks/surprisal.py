@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from ambiguity_nlu import FeatureStore, load_data
-from ambiguity_nlu.featurestore.compute import scoring
 
 MODEL = "openai-community/gpt2"
 BATCH_SIZES = (8, 16, 32)
@@ -49,9 +48,10 @@ def measure() -> list[dict]:
         contexts, utterances = [text * in_context for text in data["context"]], data["utterance"].to_list()
         with tempfile.TemporaryDirectory() as folder:
             store = FeatureStore(folder, dtype="float32", device="cpu")
-            scoring.surprisal(store, ["Warm"], ["up."], MODEL)
+            model = store.model(MODEL)
+            store.surprisal(model, ["Warm"], ["up."])
             start = time.perf_counter()
-            ours = scoring.surprisal(store, contexts, utterances, MODEL)["token_surprisal"]
+            ours = store.surprisal(model, contexts, utterances)["token_surprisal"]
             ours_s = time.perf_counter() - start
         seconds = []
         for size in BATCH_SIZES:

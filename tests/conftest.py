@@ -29,6 +29,14 @@ def sources():
     return SOURCES
 
 
+@pytest.fixture(scope="session")
+def oracles(sources):
+    folder = sources.parent / "oracles"
+    if not folder.is_dir():
+        pytest.skip("the authors' per-item values are not beside AMBI_SOURCES")
+    return folder
+
+
 SOURCES = Path(os.environ.get("AMBI_SOURCES", "")).resolve()
 if os.environ.get("AMBI_SOURCES"):
     os.environ["AMBI_SOURCES"] = str(SOURCES)  # Tests change the working folder.
@@ -67,4 +75,4 @@ def dialogues():
         "productions": [["How are you?", "Hey."], ["Yes.", "No."], ["Please.", "Coffee."]],
         "producer": "human",
     }
-    return Data("talks", "productions", pl.DataFrame(rows), {}, {"task": "dialogue", "language": "en"})
+    return Data("talks", "productions", pl.DataFrame(rows), task="dialogue", language="en")

@@ -1,1 +1,1 @@
-"""The Python entry points that take DATA by name: they load it, then call the store and the probes."""
+"""One file for each command: named, typed keywords in, names resolved once, typed values passed down."""

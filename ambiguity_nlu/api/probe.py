@@ -1,75 +1,78 @@
-"""`probe`, `reproduce` and `detect`, for DATA by name."""
+"""`ambi probe`."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.door import load_data
+from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
 from ambiguity_nlu.builders.own.own_table import is_own
+from ambiguity_nlu.builders.own.roles import Columns
+from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
+from ambiguity_nlu.checks import checked
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.probes import paper, reproduction
+from ambiguity_nlu.featurestore.models.model import Layers
+from ambiguity_nlu.featurestore.storage.keys import Pooling
+from ambiguity_nlu.featurestore.store import FeatureStore, ModelName, Store
 from ambiguity_nlu.probes.features import Features
-from ambiguity_nlu.probes.settings import Settings
+from ambiguity_nlu.probes.settings import Criterion, Form, Settings
 from ambiguity_nlu.probes.study import make_study
-from ambiguity_nlu.probes.sweep import Result, sweep
+from ambiguity_nlu.probes.sweep import ProbeResult, sweep
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.reports import page, probe_pages, probe_tables
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.builders.own.roles import Columns
-    from ambiguity_nlu.featurestore.models.model import Layers
-    from ambiguity_nlu.featurestore.store import ModelName
-    from ambiguity_nlu.template import Template
-
-Store = FeatureStore | str | Path | None
+from ambiguity_nlu.truncation import Truncation
 
 
+@checked
 def probe(
-    data: Any,
+    data: Source,
     model: ModelName,
     *,
-    test_on: Any = (),
-    tune_on: Any = (),
+    test_on: Source = (),
+    tune_on: Source = (),
+    label_free: bool = False,
+    lambdas: Sequence[float] = (),
+    select: Criterion = "auroc",
+    templates: TemplateName | Sequence[TemplateName] = (),
+    keep_overlap: bool = False,
+    save: str | Path | None = None,
+    base_rate: float | None = None,
     layers: Layers = None,
     combine: int = 1,
-    pooling: str | None = None,
-    templates: Sequence[str | Path | Template] = (),
+    pooling: Pooling | None = None,
+    probe: Form = "mlp",
+    seeds: int = 5,
+    seed: int = 0,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
     average_templates: bool = False,
     chat: bool = False,
     truncate: bool = False,
     entropy: bool = True,
-    keep_overlap: bool = False,
     report: str | Path | None = None,
-    save: str | Path | None = None,
-    base_rate: float | None = None,
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
-    command: str | None = None,
-    **training: Any,
-) -> Result:
-    """Probe each layer of `model` for ambiguity, as `ambi probe` does. `training` are the fields of `Settings`.
-
-    `data`, `test_on` and `tune_on` each take one dataset or a list. `command` is shown in the report.
-    """
-    settings, store = Settings(**training), FeatureStore.of(store)
-    if report:
-        page.check_path(report)
+    folder: str | Path = DEFAULT_FOLDER,
+) -> ProbeResult:
+    """Probe each layer of `model` for ambiguity. `data`, `test_on` and `tune_on` each take one dataset or a list."""
+    settings = Settings(probe, label_free, tuple(lambdas), seeds, seed, epochs, learning_rate, select)
+    page.check_path(report)
     if pooling == "none":
         raise BadInput("A probe needs one vector for each prompt. Choose another pooling than none.")
     if base_rate is not None and not save:
         raise BadInput("A base rate calibrates a saved detector. Add --save DIR.")
-    reading = {"store": store, "sources": sources, "columns": columns, "templates": templates, "chat": chat}
-    loaded, train, tune, test = _roles(_listed(data), _listed(tune_on), _listed(test_on), reading)
-    rows = {"label_free": settings.label_free, "average_templates": average_templates, "keep_overlap": keep_overlap}
-    study = make_study(train, tune or train, test, **rows)
+    store = FeatureStore.of(store)
+    door = Door(sources, columns, folder, store.dataset)
+    given = [several(role) for role in (data, tune_on, test_on)]
+    loaded, train, tune, test = _roles(given, lambda source: door.prompted(source, "ambiguity", templates, chat))
+    study_of = partial(
+        make_study, label_free=label_free, average_templates=average_templates, keep_overlap=keep_overlap
+    )
+    study = study_of(train, tune or train, test)
     if save:
         from ambiguity_nlu.probes import export
 
@@ -77,10 +80,13 @@ def probe(
         Path(save).expanduser().mkdir(parents=True, exist_ok=True)
 
     known = store.model(model)
-    features = Features(store, known, study, pooling or known.default_pooling, "end" if truncate else None)
-    probed = known.layers(layers, features.pooling)
+    features = Features(store, known, study, pooling or known.default_pooling, Truncation.parse(truncate))
+    probed = sorted(set(known.layers(layers, features.pooling)))
+    if not 1 <= combine <= len(probed):
+        raise BadInput(f"Cannot combine {combine} layers: give a number from 1 to {len(probed)}, the layers probed.")
     for dataset in loaded:
         store.snapshot(dataset)
+    features.fill(probed)
     result, about = sweep(features, probed, settings, combine, entropy), None
     if save:
         detector = export.make_detector(result, base_rate)
@@ -88,77 +94,21 @@ def probe(
         about = detector.about
         note(f"Saved the detector in {save}. {probe_tables.detector_summary(about)}")
     if report:
-        alone, counts = [], store.counts
-        for one in train if len(train) > 1 else ():
-            by_itself = replace(features, study=make_study([one], tune or [one], test, **rows))
-            alone.append(sweep(by_itself, probed, settings, combine, entropy))
-        store.counts = replace(store.counts, reused=counts.reused)  # The same prompts again.
-        _wrote(probe_pages.write_probe(report, result, alone, about, command))
+        studies = [study_of([one], tune or [one], test) for one in train if len(train) > 1]
+        alone = [sweep(replace(features, study=each), probed, settings, combine, entropy) for each in studies]
+        probe_pages.write_probe(report, result, alone, about)
     return result
 
 
-def reproduce(
-    model: ModelName,
-    *,
-    rebuilt: bool = False,
-    report: str | Path | None = None,
-    store: Store = None,
-    sources: str | Path | None = None,
-    chat: bool = False,
-    command: str | None = None,
-    **options: Any,
-) -> reproduction.Reproduction:
-    """Run Tables 4 to 7 of Park and Kim (2025), as `ambi reproduce` does. `options` go to `probe`."""
-    store = FeatureStore.of(store)
-    if report:
-        page.check_path(report)
-    names = paper.REBUILT if rebuilt else paper.RELEASED
-    datasets = [load_data(name, store=store, sources=sources, chat=chat) for name in names]
-    # On the release, as in the paper: accuracy makes the choices, and pairs that two of its sets share stay in both.
-    if not rebuilt:
-        options = {"select": "accuracy", "keep_overlap": True, **options}
-
-    def run(train: Sequence[Data], test: Sequence[Data], label_free: bool) -> Result:
-        return probe(train, model, test_on=test, label_free=label_free, store=store, **options)
-
-    found = reproduction.reproduce(datasets, run)
-    if report:
-        _wrote(probe_pages.write_reproduction(report, found, command))
-    return found
-
-
-def detect(
-    folder: str | Path,
-    data: Any,
-    *,
-    base_rate: float | None = None,
-    model: str | Path | None = None,
-    store: Store = None,
-    **reading: Any,
-) -> pl.DataFrame:
-    """Apply the detector saved in `folder` to every row of a config or a file, as `ambi detect` does."""
-    from ambiguity_nlu.probes.detector import Detector
-
-    detector, store = Detector.load(folder), FeatureStore.of(store)
-    rows = load_data(data, store=store, kind="prompts", templates=detector.templates[:1], **reading)
-    return detector.predict(rows, base_rate=base_rate, model=model, store=store)
-
-
-def _listed(data: Any) -> list[Any]:
-    """A list of records is one dataset."""
-    several = isinstance(data, list | tuple) and not any(isinstance(item, dict) for item in data)
-    return list(data) if several else [data]
-
-
-def _roles(data: list[Any], tune_on: list[Any], test_on: list[Any], reading: dict[str, Any]) -> tuple[list[Data], ...]:
+def _roles(given: list[list[Source]], opened: Callable[[Source], Data]) -> tuple[list[Data], ...]:
     """All the datasets as loaded, then those to train, tune and test on. Those trained on are tested on too."""
-    if not data:
+    if not given[0]:
         raise BadInput("Name at least one dataset to train on, such as snli.")
     loaded: dict[str, Data] = {}
-    roles: list[dict[str, Any]] = [{}, {}, {}]
-    for role, given in zip(roles, (data, tune_on, test_on), strict=True):
-        for source in given:
-            dataset = load_data(source, kind="ambiguity", **reading)
+    roles: list[dict[str, Source]] = [{}, {}, {}]
+    for role, sources in zip(roles, given, strict=True):
+        for source in sources:
+            dataset = opened(source)
             if not loaded.setdefault(dataset.name, dataset).rows.equals(dataset.rows):
                 raise BadInput(f"Two different datasets are named {dataset.name!r}. Rename one of the files.")
             role[dataset.name] = source
@@ -167,14 +117,9 @@ def _roles(data: list[Any], tune_on: list[Any], test_on: list[Any], reading: dic
     for split, role in zip(("validation", "test"), roles[1:], strict=True):
         for name, source in role.items():
             dataset, only_here = loaded[name], sum(name in other for other in roles) == 1
-            if only_here and is_own(source) and not isinstance(source, Data) and not dataset.info.get("own_splits"):
-                audit = dataset.info["audit"] | {"shortcuts": {}}  # They were scored on one of those splits.
-                rows = dataset.rows.with_columns(split=pl.lit(split))
-                loaded[name] = replace(dataset, rows=rows, info=dataset.info | {"audit": audit})
+            if only_here and is_own(source) and not isinstance(source, Data) and not dataset.own_splits:
+                audit = dataset.audit and dataset.audit | {"shortcuts": {}}  # They were scored on one of those splits.
+                loaded[name] = replace(dataset, rows=dataset.rows.with_columns(split=pl.lit(split)), audit=audit)
     train, tune, test = roles
     tested = test | train if set(train) <= set(test) else train | test
     return as_loaded, *([loaded[name] for name in role] for role in (train, tune, tested))
-
-
-def _wrote(files: list[Path]) -> None:
-    note(f"Wrote {', '.join(map(str, files))}.")

@@ -10,6 +10,7 @@ from ambiguity_nlu.builders.built_folder import read_config
 from ambiguity_nlu.builders.cards import config_card, folder_card, licences
 from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, manifest_text, read_manifest
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
+from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.hub import hub_errors, writable_repo
 
@@ -21,6 +22,7 @@ class Published(NamedTuple):
     """Built, but not named, and from a source that states no licence."""
 
 
+@checked
 def publish(
     repo_id: str, names: Sequence[str] = (), folder: str | Path = DEFAULT_FOLDER, public: bool = False
 ) -> Published:

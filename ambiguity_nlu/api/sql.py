@@ -9,10 +9,9 @@ from typing import Any
 import duckdb
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.storage import views as sql
-from ambiguity_nlu.featurestore.storage.log import literal
-from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.progress import note
+from ambiguity_nlu.sql_text import literal
 
 FETCHED_ROWS = 256
 GROUP_ROWS = 4096
@@ -21,20 +20,20 @@ _CATALOG_WORDS = ("catalog", "datasets", "tables", "information_schema", "duckdb
 
 
 @contextmanager
-def run(store: FeatureStore, query: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
+def run(store: Storage, query: str, folder: Path) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
     """Yield the result's column names, and its rows as they come."""
-    with _connected(store, query) as connection:
+    with _connected(store, query, folder) as connection:
         connection.execute(query)
         first = connection.fetchmany(FETCHED_ROWS)  # So that most errors come before anything is printed.
         rest = chain.from_iterable(iter(lambda: connection.fetchmany(FETCHED_ROWS), []))
         yield [column[0] for column in connection.description], chain(first, rest)
 
 
-def export(store: FeatureStore, query: str, output: Path) -> int:
+def export(store: Storage, query: str, folder: Path, output: Path) -> int:
     """Write the result as Parquet, and return its number of rows. A failed query leaves an older file as it was."""
     if output.suffix.lower() != ".parquet":
         raise BadInput(f"--output writes Parquet, so name a .parquet file. For text, use --format csv > {output.name}")
-    with _connected(store, query) as connection:
+    with _connected(store, query, folder) as connection:
         if (result := connection.sql(query)) is None:
             raise BadInput("This statement gives no rows to write. Use a SELECT.")
         result.create_view("exported")
@@ -43,15 +42,14 @@ def export(store: FeatureStore, query: str, output: Path) -> int:
 
 
 @contextmanager
-def _connected(store: FeatureStore, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+def _connected(store: Storage, query: str, folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     if not query.strip(" ;\n\t"):
         raise BadInput('The query is empty. Try: ambi sql "SHOW TABLES"')
-    with sql.connected(store, query) as connection:
+    with store.connected(query) as connection:
         if any(word in query.lower() for word in _CATALOG_WORDS):
             from ambiguity_nlu.builders.catalog_views import attach
-            from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 
-            attach(connection, DEFAULT_FOLDER)
+            attach(connection, folder)
         elif not store.folder.exists:
             note(f"There is no store in {store.path} yet, so its views are empty.")
         yield connection

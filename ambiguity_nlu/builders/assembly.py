@@ -1,8 +1,7 @@
 """Labelled items become an ambiguity dataset. Catalog corpora and users' files both come through here."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
 
 import polars as pl
 
@@ -55,12 +54,9 @@ def assemble(
     number = (pl.lit(draws(rows["key"], "template", rules.seed)) * TRAINING_TEMPLATES).cast(pl.Int64)
     number = (number + (pl.col("split") != "train") * TRAINING_TEMPLATES) % len(templates)
     rows = rows.with_columns(template=number.replace_strict(dict(enumerate(each.name for each in templates))))
-    info = {
-        "base_rate": ambiguous / (clear + ambiguous) if clear + ambiguous else None,
-        "counts": counts,
-        "rules": asdict(rules) | {"balance": balance},
-    }
-    return ambiguity_data(name, rows, templates, task, fields, task_labels, info)
+    data = ambiguity_data(name, rows, templates, task, fields, task_labels)
+    base_rate = ambiguous / (clear + ambiguous) if clear + ambiguous else None
+    return replace(data, base_rate=base_rate, counts=counts, rules=asdict(rules) | {"balance": balance})
 
 
 def ambiguity_data(
@@ -70,15 +66,13 @@ def ambiguity_data(
     task: str,
     fields: Sequence[str],
     task_labels: Sequence[str],
-    info: dict[str, Any],
 ) -> Data:
     """Render rows that have their split and their template's name, and put the columns in their order."""
     named = {template.name: template for template in templates}
     rows = rendered(in_split_order(with_defaults(rows, fields)), named)
     columns = ["id", "split", "group", *fields, "prompt", "template", "prompt_hash", "label", "gold", "votes", "source"]
     rows = rows.select(*dict.fromkeys(columns), *{"label_set"} & set(rows.columns))
-    info = {"task": task, "fields": list(fields), "task_labels": list(task_labels), "notes": []} | info
-    return Data(name, "ambiguity", rows, named, info)
+    return Data(name, "ambiguity", rows, named, task=task, fields=list(fields), task_labels=list(task_labels))
 
 
 def content_ids(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:

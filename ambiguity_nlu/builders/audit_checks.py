@@ -9,7 +9,7 @@ import polars as pl
 
 from ambiguity_nlu.builders.shortcuts import shortcuts
 from ambiguity_nlu.builders.splits import SPLITS, text_keys
-from ambiguity_nlu.data import Data
+from ambiguity_nlu.data import Audit, Data
 
 SHORTCUT_LIMIT = 0.6
 """A shortcut is flagged when its whole 95% interval lies above this accuracy."""
@@ -32,16 +32,16 @@ class Check(NamedTuple):
 
 
 def audited(data: Data) -> Data:
-    """The data with its audit in `info`."""
+    """The data with its `audit`."""
     checks = own_checks(data)
     findings = [check.finding for check in checks if check.finding]
-    audit = {
+    audit: Audit = {
         "passed": not findings,
         "findings": findings,
         "shortcuts": {check.subject: check.value for check in checks if check.check == "shortcut"},
         "checks": [list(check) for check in checks],
     }
-    return replace(data, info=data.info | {"audit": audit})
+    return replace(data, audit=audit)
 
 
 def audit(datasets: Sequence[Data], others: Sequence[Data] = ()) -> pl.DataFrame:
@@ -67,7 +67,7 @@ def own_checks(data: Data) -> list[Check]:
     labelled = data.rows.drop_nulls("label")
     checks += _balance(labelled, "source") + _balance(labelled, "template")
     tested = labelled.filter(pl.col("split") == "test").height
-    for name, accuracy, margin, whole_input in shortcuts(labelled, data.info["fields"]):
+    for name, accuracy, margin, whole_input in shortcuts(labelled, data.fields):
         flagged = accuracy - margin > SHORTCUT_LIMIT and not whole_input
         finding = f"The shortcut `{name}` gets {accuracy:.1%} of the test rows right, where chance is 50%."
         checks.append(Check("shortcut", name, tested, accuracy, margin, finding if flagged else None))
@@ -88,7 +88,7 @@ def overlaps(datasets: Sequence[Data]) -> dict[tuple[str, str], list[Check]]:
 
 def _fields(data: Data) -> list[str]:
     named = {"productions": ["context"], "psychometric": ["context", "utterance"], "prompts": ["prompt"]}
-    return list(named.get(data.kind) or data.info["fields"])
+    return list(named.get(data.kind) or data.fields)
 
 
 def _keys(data: Data) -> pl.DataFrame:

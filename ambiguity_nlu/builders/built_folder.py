@@ -2,13 +2,16 @@
 
 import hashlib
 import json
-import os
 import re
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
 
 from ambiguity_nlu.builders.audit_checks import overlaps
+from ambiguity_nlu.builders.cards import config_card, folder_card
 from ambiguity_nlu.builders.labels import LABEL_NAMES
 from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, manifest_text, read_manifest
 from ambiguity_nlu.builders.splits import SPLITS
@@ -17,6 +20,7 @@ from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.template import Template
+from ambiguity_nlu.whole_files import write_whole
 
 LOCK = ".ambi.lock"
 
@@ -29,7 +33,7 @@ def read_config(folder: str | Path, name: str, built: Built) -> Data:
             raise BadInput(f"{path} is missing or changed. Run `ambi build {name}` again.")
         parts.append(pl.read_parquet(content).insert_column(1, pl.lit(split).alias("split")))
     templates = {template: Template(template, text) for template, text in built["templates"].items()}
-    return Data(name, built["kind"], pl.concat(parts), templates, built["info"])
+    return Data.restored(name, built["kind"], pl.concat(parts), templates, built["info"])
 
 
 def check_folder(folder: Path) -> None:
@@ -48,8 +52,6 @@ def write_config(data: Data, folder: str | Path) -> Built:
     New files are written first, then the index files are swapped, and only then do the old files go. So the folder
     loads at every moment.
     """
-    from filelock import FileLock
-
     if not re.fullmatch(r"\w[\w.+-]{0,99}", data.name) or data.name.casefold() in ("readme.md", MANIFEST):
         raise BadInput(f"{data.name!r} cannot name a config. Use letters, digits, '-' and '_', with --name.")
     folder = Path(folder)
@@ -61,15 +63,15 @@ def write_config(data: Data, folder: str | Path) -> Built:
         if twin := [name for name in (*configs, *CONFIGS) if name != data.name and name.lower() == data.name.lower()]:
             raise BadInput(f"{data.name!r} differs from the config {twin[0]!r} only in case. Choose another --name.")
         if not configs:
-            _replace(folder / MANIFEST, manifest_text({}).encode())
-        built = Built(kind=data.kind, files={}, rows={}, templates={}, info=data.info, overlaps={})
+            write_whole({folder / MANIFEST: manifest_text({}).encode()})
+        built = Built(kind=data.kind, files={}, rows={}, templates={}, info=data.details(), overlaps={})
         built["templates"] = {name: template.text for name, template in data.templates.items()}
         for split in SPLITS:
             if rows := (part := data.rows.filter(pl.col("split") == split).drop("split")).height:
                 content = _parquet(part, data.kind == "ambiguity")
                 # `datasets` caches by file name, so new rows need a new name.
                 built["files"][split], built["rows"][split] = f"{data.name}/{split}{_ending(content)}", rows
-                _replace(folder / built["files"][split], content)
+                write_whole({folder / built["files"][split]: content})
         old = set(configs[data.name]["files"].values()) if data.name in configs else set()
         configs[data.name] = built
         _write_index(folder, configs, [data.name])
@@ -80,8 +82,6 @@ def write_config(data: Data, folder: str | Path) -> Built:
 
 def record_overlaps(folder: str | Path) -> None:
     """Put on each card which of its test rows the other configs train on."""
-    from filelock import FileLock
-
     with FileLock(Path(folder, LOCK)):
         configs = read_manifest(folder)
         found = overlaps(intact_configs(folder))
@@ -106,13 +106,10 @@ def intact_configs(folder: str | Path) -> list[Data]:
 
 
 def _write_index(folder: Path, configs: dict[str, Built], changed: list[str]) -> None:
-    from ambiguity_nlu.builders.cards import config_card, folder_card
-
     configs = in_catalog_order(configs)
-    for name in changed:
-        _replace(folder / name / "README.md", config_card(name, configs[name]).encode())
-    _replace(folder / "README.md", folder_card(configs).encode())
-    _replace(folder / MANIFEST, manifest_text(configs).encode())
+    texts = {f"{name}/README.md": config_card(name, configs[name]) for name in changed}
+    texts |= {"README.md": folder_card(configs), MANIFEST: manifest_text(configs)}
+    write_whole({folder / file: text.encode() for file, text in texts.items()})
 
 
 def _ending(content: bytes) -> str:
@@ -120,9 +117,6 @@ def _ending(content: bytes) -> str:
 
 
 def _parquet(rows: pl.DataFrame, class_label: bool) -> bytes:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     def plain(dtype: pa.DataType) -> pa.DataType:
         if pa.types.is_large_list(dtype):
             return pa.list_(plain(dtype.value_type))
@@ -135,13 +129,3 @@ def _parquet(rows: pl.DataFrame, class_label: bool) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table.cast(schema), sink, compression="zstd", row_group_size=50_000)
     return bytes(sink.getvalue())
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

@@ -68,7 +68,7 @@ def config_card(name: str, built: Built) -> str:
         found = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in counts.items())
         sections += [
             "## Labels",
-            f"Items before balancing: {found}. Task labels: {_text(', '.join(info['task_labels']))}.",
+            f"Items before balancing: {found}. Task labels: {_text(', '.join(info.get('task_labels', ())))}.",
         ]
     for title, key in (("Options", "rules"), ("Sampling", "sampling")):
         if settings := info.get(key):

@@ -9,7 +9,7 @@ from ambiguity_nlu.data import Data
 
 def productions_data(name: str, rows: pl.DataFrame, language: str = "en") -> Data:
     rows = _leading(rows.with_columns(producer=pl.lit("human")), "id", "split", "context", "productions", "producer")
-    return Data(name, "productions", rows, {}, {"language": language})
+    return Data(name, "productions", rows, language=language)
 
 
 def psychometric_data(
@@ -20,9 +20,7 @@ def psychometric_data(
     if measure == "acceptability":
         rows = rows.with_columns(response=pl.col("judgements").list.mean(), controls=pl.lit(None, pl.List(pl.Float64)))
     rows = _leading(rows, "id", "split", "context_id", "context", "utterance", "judgements", "response", "controls")
-    return Data(
-        name, "psychometric", rows, {}, {"measure": measure, "language": "en", "max_new_tokens": max_new_tokens}
-    )
+    return Data(name, "psychometric", rows, measure=measure, language="en", max_new_tokens=max_new_tokens)
 
 
 def _leading(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:

@@ -83,12 +83,8 @@ def _entry(name: str, built: Built | None) -> Entry:
     rows: int | None
     if built:
         info = built["info"]
-        kind, task, rows, corpora = (
-            built["kind"],
-            info.get("task"),
-            sum(built["rows"].values()),
-            info.get("corpora", []),
-        )
+        kind, task, corpora = built["kind"], info.get("task"), list(info.get("corpora", ()))
+        rows = sum(built["rows"].values())
         description, licence = info.get("description", ""), licence_text(corpora, info.get("licence"))
     else:
         known = config(name)

@@ -30,10 +30,7 @@ def rendered(rows: pl.DataFrame, templates: Mapping[str, Template]) -> pl.DataFr
 
 def under_templates(data: Data, templates: Sequence[Template], chat: bool) -> Data:
     """Every row under each of `templates`, or under its own template where none is given."""
-    chosen = {
-        each.name: replace(each, name=f"{each.name}+chat", chat=True) if chat and not each.chat else each
-        for each in templates or data.templates.values()
-    }
+    chosen = {each.name: each.in_chat(chat) for each in templates or data.templates.values()}
     if templates:
         rows = pl.concat(data.rows.with_columns(template=pl.lit(each.name)) for each in chosen.values())
     else:

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput
 
 MANY_VOTES = 20
 """From this many votes on, an item is judged by its top label's share."""
 
 
+@checked
 @dataclass(frozen=True)
 class Rules:
+    """How votes become labels, and how rows are split and balanced."""
+
     clear_above: float = 0.8
     """With many votes, an item is clear when its top label has more than this share."""
     ambiguous_below: float = 0.6

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ambiguity_nlu.builders.tfidf import word_classifier
+
 MOST_ROWS = 20_000
 """Of each of train and test. More would narrow an interval of under one point."""
 
@@ -49,23 +51,13 @@ def _by_source(train: pl.DataFrame, test: pl.DataFrame) -> np.ndarray:
 
 
 def _by_length(train: pl.DataFrame, test: pl.DataFrame, fields: Sequence[str]) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression
+
     known, unknown = (part.select(pl.col(fields).str.len_chars().log1p()).to_numpy() for part in (train, test))
-    return _fit(known, train, unknown)
+    model = LogisticRegression(class_weight="balanced", max_iter=1000)
+    return np.asarray(model.fit(known, train["label"].to_numpy()).predict(unknown))
 
 
 def _by_words(train: pl.DataFrame, test: pl.DataFrame, text: pl.Expr) -> np.ndarray:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    known, unknown = (part.select(text).to_series().to_list() for part in (train, test))
-    words = TfidfVectorizer(ngram_range=(1, 2))
-    try:
-        return _fit(words.fit_transform(known), train, words.transform(unknown))
-    except ValueError:  # No text has a word.
-        return np.zeros(test.height)
-
-
-def _fit(known: object, train: pl.DataFrame, unknown: object) -> np.ndarray:
-    from sklearn.linear_model import LogisticRegression
-
-    model = LogisticRegression(class_weight="balanced", max_iter=1000)
-    return np.asarray(model.fit(known, train["label"].to_numpy()).predict(unknown))
+    model = word_classifier(train.select(text).to_series(), train["label"], balanced=True)
+    return np.asarray(model.predict(test.select(text).to_series().to_list()) if model else np.zeros(test.height))

@@ -4,12 +4,15 @@ A command imports the library inside its body, so that help and small queries st
 """
 
 import io
+import shlex
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
 from ambiguity_nlu.errors import AmbiError
+from ambiguity_nlu.progress import COMMAND
 
 COMMANDS = {
     "demo": "demo_command",
@@ -18,7 +21,7 @@ COMMANDS = {
     "audit": "dataset_commands",
     "publish": "dataset_commands",
     "extract": "feature_commands",
-    "sql": "feature_commands",
+    "sql": "sql_command",
     "store": "store_commands",
     "probe": "probe_commands",
     "detect": "probe_commands",
@@ -43,6 +46,14 @@ class Ambi(click.Group):
         command.short_help = (command.help or "").partition("\n")[0]  # Click would cut it to fit one line.
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        COMMAND.set(shlex.join(["ambi", *args]))
+        ctx.call_on_close(lambda: COMMAND.set(None))
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(command, rest, ctx)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -54,6 +65,19 @@ class Ambi(click.Group):
             if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
                 raise click.Abort from None
             raise
+
+
+def _refuse_repeats(command: click.Command, words: list[str], ctx: click.Context) -> None:
+    """Click would keep the last value of an option without a word."""
+    if isinstance(command, click.Group) and words and words[0] in command.commands:
+        command, words = command.commands[words[0]], words[1:]
+    try:
+        given = command.make_parser(click.Context(command, ctx)).parse_args(list(words))[2]
+    except click.UsageError:
+        return  # The real parse reports it, with the command's own usage line.
+    for option in given:
+        if given.count(option) > 1 and not option.multiple:
+            raise click.ClickException(f"{'/'.join(option.opts + option.secondary_opts)} is given twice. Keep one.")
 
 
 @click.group(cls=Ambi, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ambiguity_nlu.cli.data_options import data_options
-from ambiguity_nlu.cli.options import format_option, model_option, seed_option
+import ambiguity_nlu as ambi
+from ambiguity_nlu.cli.data_options import column_option, data_options
+from ambiguity_nlu.cli.options import (
+    FOLDER,
+    SHARE,
+    folder_option,
+    format_option,
+    model_option,
+    seed_option,
+    sources_option,
+    store_path_option,
+)
 from ambiguity_nlu.cli.output import show, show_rows
 from ambiguity_nlu.progress import note
 
 if TYPE_CHECKING:
     from ambiguity_nlu.builders.manifest import Built
-
-FOLDER = click.Path(file_okay=False, path_type=Path)
-SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
-folder_option = click.option(
-    "--folder", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder that `ambi build` wrote."
-)
 
 
 @click.group()
@@ -84,7 +89,9 @@ def templates(folder: Path, format_: str) -> None:
 
 @click.command()
 @click.argument("data", nargs=-1)
-@click.option("--out", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder to write.")
+@click.option(
+    "--out", "--folder", "out", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder to write."
+)
 @click.option("--name", help="Name the config, so as to keep it beside others.  [default: the config's or the file's]")
 @seed_option
 @click.option("--split-seed", type=click.IntRange(min=0), default=0, help="Draw other splits.  [default: 0]")
@@ -113,20 +120,19 @@ def templates(folder: Path, format_: str) -> None:
 @click.option("--licence", "--license", help="The Hub's tag for your data's licence, such as cc-by-4.0.")
 @click.option("--samples", is_flag=True, help="Build configs of the model samples that the store holds for DATA.")
 @model_option(required=False)
-@click.option("--store", envvar="AMBI_STORE", show_envvar=True, type=FOLDER, help="The feature store, for --samples.")
+@store_path_option
 @click.option("--skip-checksums", is_flag=True, help="Accept files in --sources that differ from the catalog's.")
-@data_options
+@sources_option
+@column_option
 @format_option
 def build(
     data: tuple[str, ...],
     out: Path,
-    name: str | None,
-    kind: Any,
     samples: bool,
     model: str | None,
     store: Path | None,
     skip_checksums: bool,
-    reading: dict[str, Any],
+    sources: Path | None,
     format_: str,
     **options: Any,
 ) -> None:
@@ -148,20 +154,16 @@ def build(
       ambi build snli asset
       ambi build tweets.csv --column text=tweet --column votes=ann1,ann2,ann3
     """
-    from ambiguity_nlu.builders import config_building as building
-    from ambiguity_nlu.builders.rules import Rules
+    from ambiguity_nlu.api.build import build_samples
+    from ambiguity_nlu.builders.door import Door
     from ambiguity_nlu.builders.sources import Sources
 
-    info = {key: value for key in ("task", "language", "licence") if (value := options.pop(key))}
     if samples or model:
-        from ambiguity_nlu.api.build import build_samples
-
-        written = build_samples(data, out, store=store, model=model, **reading)
+        opened = ambi.FeatureStore(store)
+        written = build_samples(data, model, Door(sources, options["columns"], out, opened.dataset), opened)
     else:
-        sources, rules = Sources.of(reading["sources"], not skip_checksums), Rules(**options)
-        written = building.build(
-            data, out, sources=sources, rules=rules, kind=kind, columns=reading["columns"], name=name, info=info
-        )
+        rules = ambi.Rules(**{field.name: options.pop(field.name) for field in dataclasses.fields(ambi.Rules)})
+        written = ambi.build(data, out, sources=Sources.of(sources, not skip_checksums), rules=rules, **options)
     _show_built(written, format_)
     example = "snli" if "snli" in written else next(iter(written))
     note(f'Load with: datasets.load_dataset("{out}", "{example}")')
@@ -169,15 +171,10 @@ def build(
 
 def _show_built(written: dict[str, Built], format_: str) -> None:
     splits = ("train", "validation", "test")
-    rows = [
-        (
-            name,
-            built["kind"],
-            *(built["rows"].get(split, 0) for split in splits),
-            len(built["info"]["audit"]["findings"]),
-        )
-        for name, built in written.items()
-    ]
+    rows = []
+    for name, built in written.items():
+        sizes = [built["rows"].get(split, 0) for split in splits]
+        rows.append((name, built["kind"], *sizes, len(built["info"]["audit"]["findings"])))
     show_rows(("config", "kind", *splits, "audit_findings"), rows, format_)
     if flagged := [name for name, built in written.items() if not built["info"]["audit"]["passed"]]:
         note(f"See the findings with: ambi audit {' '.join(flagged)}")
@@ -186,10 +183,9 @@ def _show_built(written: dict[str, Built], format_: str) -> None:
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option("--strict", is_flag=True, help="Exit with status 1 if a DATA has a finding of its own.")
-@folder_option
 @data_options
 @format_option
-def audit(data: tuple[str, ...], strict: bool, folder: Path, reading: dict[str, Any], format_: str) -> None:
+def audit(data: tuple[str, ...], strict: bool, format_: str, **reading: Any) -> None:
     """Check datasets for leaks, imbalance and shortcuts.
 
     Finds duplicates and groups that cross splits, or cross into the training rows of another DATA or built config;
@@ -199,9 +195,7 @@ def audit(data: tuple[str, ...], strict: bool, folder: Path, reading: dict[str, 
     Example:
       ambi audit paper-mnli mnli-lite
     """
-    from ambiguity_nlu.builders.door import audit_data
-
-    checks = audit_data(data, folder=folder, **reading)
+    checks = ambi.audit_data(data, **reading)
     findings = checks.drop_nulls("finding")
     if format_ == "table":
         flags = checks["finding"].is_not_null().replace_strict({True: "!", False: ""})
@@ -234,9 +228,7 @@ def publish(repo_id: str, configs: tuple[str, ...], public: bool, folder: Path, 
     Example:
       ambi publish your-name/ambiguity-nlu
     """
-    from ambiguity_nlu.api.publish import publish as upload
-
-    result = upload(repo_id, configs, folder, public)
+    result = ambi.publish(repo_id, configs, folder, public)
     show_rows(("config", "url"), [(name, result.url) for name in result.configs], format_)
     if result.left_out:
         note(f"Left out, as a source states no licence: {', '.join(result.left_out)}. Name one to publish it.")

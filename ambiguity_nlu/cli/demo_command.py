@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import ambiguity_nlu as ambi
 from ambiguity_nlu.cli.options import format_option
 from ambiguity_nlu.cli.output import show
 from ambiguity_nlu.cli.probe_commands import show_result
@@ -32,17 +33,12 @@ def demo(model: str, format_: str) -> None:
     Example:
       ambi demo
     """
-    from ambiguity_nlu.api.probe import probe
-    from ambiguity_nlu.builders.config_building import build
-    from ambiguity_nlu.builders.door import load_data
-    from ambiguity_nlu.featurestore.store import FeatureStore
-
-    store, built, report = FeatureStore(FOLDER / "store"), FOLDER / "ambiguity-nlu", FOLDER / "report.html"
+    store, built, report = ambi.FeatureStore(FOLDER / "store"), FOLDER / "ambiguity-nlu", FOLDER / "report.html"
     in_store = "--store", FOLDER / "store"
 
     note(f"1/4 Build a small set of model-labelled NLI pairs:\n    {_line('build', 'sample', '--out', built)}")
-    build(["sample"], built)
-    data = load_data("sample", folder=built)
+    ambi.build(["sample"], built)
+    data = ambi.load_data("sample", folder=built)
 
     note(f"\n2/4 Store each layer's hidden states:\n    {_line('extract', 'sample', '--model', model, *in_store)}")
     known = store.model(model)
@@ -55,7 +51,7 @@ def demo(model: str, format_: str) -> None:
 
     command = _line("probe", "sample", "--model", model, "--report", report, *in_store)
     note(f"4/4 Probe each layer for ambiguity:\n    {command}\n")
-    show_result(probe(data, known, report=report, store=store, command=command), format_)
+    show_result(ambi.probe(data, known, report=report, store=store), format_)
     note(str(store.counts))
     note(f"\nOpen {report} in a browser. So few test rows give wide intervals; the real SNLI run is:")
     real = f"    ambi build snli && {_line('probe', 'snli', '--model', model, '--report', 'snli.html')}"

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import ambiguity_nlu as ambi
 from ambiguity_nlu.cli.data_options import data_options
 from ambiguity_nlu.cli.language_options import (
     contexts_options,
@@ -14,6 +15,7 @@ from ambiguity_nlu.cli.language_options import (
     sampling_options,
 )
 from ambiguity_nlu.cli.options import (
+    FILE,
     cluster_options,
     format_option,
     model_option,
@@ -39,7 +41,7 @@ DRAWING = ("n", "limit", "split", "template", "chat", "stop", "max_new_tokens", 
 @click.option(
     "--import",
     "file",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Run no model: store this file's samples under the name given as --model. It needs a column id or context, "
     "and a column text (a sample a row) or samples (a list a row).",
 )
@@ -48,9 +50,7 @@ DRAWING = ("n", "limit", "split", "template", "chat", "stop", "max_new_tokens", 
 @format_option
 @running_options
 @cluster_options
-def generate(
-    data: str, file: Path | None, sampling: dict[str, Any], reading: dict[str, Any], format_: str, **options: Any
-) -> None:
+def generate(data: str, file: Path | None, format_: str, **options: Any) -> None:
     """Sample a model's productions for each context of DATA, and store them.
 
     Only samples that the store lacks are drawn. The table shows the first few; --format csv or json prints all.
@@ -63,17 +63,15 @@ def generate(
     """
     import polars as pl
 
-    from ambiguity_nlu.api import generate as language
-
     if file is None:
-        samples = language.generate(data, **options, **sampling, **reading)
+        samples = ambi.generate(data, **options)
     else:
         source = click.get_current_context().get_parameter_source
         if given := [name for name in DRAWING if source(name) is click.core.ParameterSource.COMMANDLINE]:
             flag = "-n" if given[0] == "n" else f"--{given[0].replace('_', '-')}"
             raise click.UsageError(f"--import stores the file's samples as they are. Leave out {flag}.")
         kept = {name: value for name, value in options.items() if name not in DRAWING}
-        samples = language.import_samples(data, samples=file, seed=sampling["seed"], **kept, **reading)
+        samples = ambi.import_samples(data, samples=file, **kept)
     if format_ != "table":
         show(samples, format_)
         return
@@ -113,7 +111,7 @@ def generate(
 @data_options
 @format_option
 @running_options
-def surprisal(data: str, powers: tuple[float, ...], reading: dict[str, Any], format_: str, **options: Any) -> None:
+def surprisal(data: str, powers: tuple[float, ...], format_: str, **options: Any) -> None:
     """Score each utterance of DATA in and out of its context, and store the scores.
 
     DATA is a psychometric config, or a file with a column of utterances and, if you have them, one of contexts.
@@ -124,10 +122,9 @@ def surprisal(data: str, powers: tuple[float, ...], reading: dict[str, Any], for
       ambi surprisal provo --model openai-community/gpt2 --report surprisal.html
       ambi surprisal sentences.txt --model openai-community/gpt2 --level word --unit bits --format csv
     """
-    from ambiguity_nlu.api import generate as language
-    from ambiguity_nlu.reports.page import command_line
+    from ambiguity_nlu.metrics.utterance_surprisal import POWERS
 
-    rows = language.surprisal(data, powers=powers or language.POWERS, command=command_line(), **options, **reading)
+    rows = ambi.surprisal(data, powers=powers or POWERS, **options)
     if format_ == "table" and options["level"] == "utterance":
         main = {"id", "utterance", "tokens", "sum", "mean", "max", "variance", "mean_out_of_context"}
         main |= {f"power_{power:g}" for power in powers}

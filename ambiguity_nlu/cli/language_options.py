@@ -1,12 +1,10 @@
 """Options of the commands that sample from a model or score with one."""
 
-import functools
 from collections.abc import Callable
-from typing import Any
 
 import click
 
-from ambiguity_nlu.cli.options import Command, chat_option, seed_option, truncate_option
+from ambiguity_nlu.cli.options import Command, chat_option, seed_option, together, truncate_option
 
 join_option = click.option(
     "--join",
@@ -32,37 +30,25 @@ def samples_option(default: int | None, shown: str | bool = True) -> Callable[[C
     )
 
 
-def contexts_options(command: Command) -> Command:
-    """Add --limit and --split, for `first_contexts`."""
-    limit = click.option("--limit", type=click.IntRange(min=1), help="Use only this many contexts, the first ones.")
-    return limit(click.option("--split", help="Use only this split.  [default: all]")(command))
-
-
-def sampling_options(command: Command) -> Command:
-    """Add what else decides a sample, and pass the command `sampling`, for `productions(**sampling)`."""
-
-    @click.option(
+contexts_options = together(
+    click.option("--limit", type=click.IntRange(min=1), help="Use only this many contexts, the first ones."),
+    click.option("--split", help="Use only this split.  [default: all]"),
+)
+sampling_options = together(
+    click.option(
         "--template",
         help="How a context is put to the model: a template's name, a file that holds one, or text with {context} in "
         "it.  [default: the task's, for this kind of model]",
-    )
-    @chat_option
-    @click.option(
+    ),
+    chat_option,
+    click.option(
         "--stop",
         type=click.Choice(["eos", "line", "sentence"]),
         help="End a sample where the model does, or already after its first line or sentence.  [default: the task's]",
-    )
-    @click.option(
-        "--max-new-tokens",
-        type=click.IntRange(min=1),
-        help="Cap on a sample's length.  [default: the corpus's, or 100]",
-    )
-    @seed_option
-    @truncate_option
-    @functools.wraps(command)
-    def gathered(**options: Any) -> Any:
-        names = ("template", "chat", "stop", "max_new_tokens", "seed", "truncate")
-        sampling = {name: options.pop(name) for name in names}
-        return command(sampling=sampling, **options)
-
-    return gathered
+    ),
+    click.option(
+        "--max-new-tokens", type=click.IntRange(min=1), help="Cap on length.  [default: the corpus's, or 100]"
+    ),
+    seed_option,
+    truncate_option,
+)

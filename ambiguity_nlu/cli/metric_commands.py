@@ -1,14 +1,21 @@
 """`ambi variability`, `ambi information-value` and `ambi psychometrics`."""
 
-import functools
-from pathlib import Path
 from typing import Any
 
 import click
 
+import ambiguity_nlu as ambi
 from ambiguity_nlu.cli.data_options import data_options
 from ambiguity_nlu.cli.language_options import contexts_options, decoding_option, samples_option, sampling_options
-from ambiguity_nlu.cli.options import Command, format_option, model_option, report_option, running_options
+from ambiguity_nlu.cli.options import (
+    FILE,
+    Command,
+    format_option,
+    model_option,
+    report_option,
+    running_options,
+    together,
+)
 from ambiguity_nlu.cli.output import show
 
 TITLES = {
@@ -19,44 +26,34 @@ TITLES = {
 }
 
 
-def _study_options(*distances: str) -> Command:
-    """What the three commands share. The command gets keyword arguments for its function in `api.metrics`."""
-
-    def decorate(command: Command) -> Command:
-        @contexts_options
-        @decoding_option(multiple=True)
-        @sampling_options
-        @click.option(
+def _metric_options(*distances: str) -> Command:
+    return together(
+        contexts_options,
+        decoding_option(multiple=True),
+        sampling_options,
+        click.option(
             "--distance",
             multiple=True,
             default=distances,
             show_default=True,
             help="lexical-N or syntactic-N (N is 1 to 3), cosine, euclidean, all, or FILE.py:FUNCTION. Repeatable.",
-        )
-        @click.option("--language", help="Code of the texts' language, such as de.  [default: the dataset's, or en]")
-        @click.option("--tagger", default="hanta", show_default=True, help="Or a spaCy pipeline's name or folder.")
-        @click.option(
+        ),
+        click.option("--language", help="Code of the texts' language, such as de.  [default: the dataset's, or en]"),
+        click.option("--tagger", default="hanta", show_default=True, help="Or a spaCy pipeline's name or folder."),
+        click.option(
             "--embedder",
             help="Sentence embedder.  [default: all-distilroberta-v1 for English, else a multilingual MiniLM]",
-        )
-        @click.option(
+        ),
+        click.option(
             "--embedder-tokens",
             type=click.IntRange(min=3),
             help="Embed only the first so many tokens of a text.  [default: the embedder's own limit]",
-        )
-        @report_option
-        @format_option
-        @data_options
-        @running_options
-        @functools.wraps(command)
-        def flattened(sampling: dict[str, Any], reading: dict[str, Any], **options: Any) -> None:
-            from ambiguity_nlu.reports.page import command_line
-
-            command(**sampling, **reading, **options, command=command_line())
-
-        return flattened
-
-    return decorate
+        ),
+        report_option,
+        format_option,
+        data_options,
+        running_options,
+    )
 
 
 def _print(function: Command, table: str | None, usual: list[str], format_: str, options: dict[str, Any]) -> None:
@@ -83,7 +80,7 @@ def _print(function: Command, table: str | None, usual: list[str], format_: str,
 )
 @click.option("--worst", type=click.IntRange(min=1), default=3, show_default=True, help="Contexts at each end.")
 @click.option("--context", metavar="ID", help="The context whose histograms the report shows.  [default: the worst]")
-@_study_options("lexical-1", "syntactic-2", "cosine")
+@_metric_options("lexical-1", "syntactic-2", "cosine")
 def variability(table: str | None, format_: str, **options: Any) -> None:
     """Measure how much human productions vary, and compare models' samples with them.
 
@@ -95,11 +92,8 @@ def variability(table: str | None, format_: str, **options: Any) -> None:
       ambi variability wmt14-en-de asset dailydialog-pp --report humans.html
       ambi variability asset --model google/flan-t5-base --decoding unbiased --decoding nucleus=0.9 --limit 100
     """
-    from ambiguity_nlu.api import variability as metrics
-    from ambiguity_nlu.api.arguments import Study
-
-    several = len(Study(decoding=options["decoding"]).generators(options["model"])) > 1
-    _print(metrics.variability, table, ["summary", "comparison"][: 1 + several], format_, options)
+    compared = len(set(options["model"])) * len(set(options["decoding"])) > 1
+    _print(ambi.variability, table, ["summary", "comparison"] if compared else ["summary"], format_, options)
 
 
 @click.command("information-value")
@@ -110,7 +104,7 @@ def variability(table: str | None, format_: str, **options: Any) -> None:
 @click.option(
     "--table", type=click.Choice(["items", "summary", "convergence"]), help="What to print.  [default: items]"
 )
-@_study_options("all")
+@_metric_options("all")
 def information_value(table: str | None, format_: str, **options: Any) -> None:
     """Measure how far each utterance lies from the alternatives that a model samples in its context.
 
@@ -120,9 +114,7 @@ def information_value(table: str | None, format_: str, **options: Any) -> None:
     Example:
       ambi information-value switchboard --model openai-community/gpt2 -n 100 --format csv
     """
-    from ambiguity_nlu.api import variability as metrics
-
-    _print(metrics.information_value, table, ["items"], format_, options)
+    _print(ambi.information_value, table, ["items"], format_, options)
 
 
 @click.command()
@@ -132,7 +124,7 @@ def information_value(table: str | None, format_: str, **options: Any) -> None:
 @click.option("--only", type=click.Choice(["surprisal", "information-value"]), help="Take just this from --model.")
 @click.option(
     "--predictors",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Your own predictors: a table with an id column and a column of numbers for each.",
 )
 @click.option(
@@ -148,7 +140,7 @@ def information_value(table: str | None, format_: str, **options: Any) -> None:
     type=click.Choice(["best", "deltas", "correlations"]),
     help="What to print.  [default: best and deltas as tables; best as CSV or JSON]",
 )
-@_study_options("all")
+@_metric_options("all")
 def psychometrics(table: str | None, format_: str, **options: Any) -> None:
     """Test how well information value, surprisal or your own predictors account for ratings and reading times.
 
@@ -160,6 +152,4 @@ def psychometrics(table: str | None, format_: str, **options: Any) -> None:
       ambi psychometrics switchboard dailydialog --model openai-community/gpt2
       ambi psychometrics provo --predictors mine.csv
     """
-    from ambiguity_nlu.api import variability as metrics
-
-    _print(metrics.psychometrics, table, ["best", "deltas"], format_, options)
+    _print(ambi.psychometrics, table, ["best", "deltas"], format_, options)

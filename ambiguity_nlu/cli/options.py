@@ -1,18 +1,30 @@
 """Options that several commands share, declared once so that they mean the same everywhere."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
+import ambiguity_nlu as ambi
 from ambiguity_nlu.progress import note
 
 Command = Callable[..., Any]
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
+
+def together(*options: Command) -> Command:
+    """Several options as one decorator, shown in this order."""
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+folder_option = click.option(
+    "--folder", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder that `ambi build` wrote."
+)
 format_option = click.option(
     "--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print the result."
 )
@@ -20,12 +32,12 @@ sources_option = click.option(
     "--sources",
     envvar="AMBI_SOURCES",
     show_envvar=True,
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="Folder of source files that are already downloaded.",
 )
 report_option = click.option(
     "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Write a self-contained page (.html), or the figures alone (.png, .pdf).",
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Random seed.")
@@ -51,29 +63,32 @@ def model_option(required: bool = True, multiple: bool = False) -> Callable[[Com
     return click.option("--model", required=required, multiple=multiple, help=text + " Repeatable." * multiple)
 
 
-def store_option(command: Command) -> Command:
-    """Add --store, and pass the command an open `store`."""
+store_path_option = click.option(
+    "--store",
+    envvar="AMBI_STORE",
+    show_envvar=True,
+    type=FOLDER,
+    help="The feature store.  [default: in your data folder]",
+)
 
-    @click.option(
-        "--store",
-        envvar="AMBI_STORE",
-        show_envvar=True,
-        type=click.Path(file_okay=False, path_type=Path),
-        help="Folder of the feature store.  [default: in your user data folder]",
-    )
+
+def store_option(command: Command) -> Command:
+    """For a command that runs no model: pass it `store`, opened without importing what computing needs."""
+
+    @store_path_option
     @functools.wraps(command)
     def opened(store: Path | None, **options: Any) -> Any:
-        from ambiguity_nlu.featurestore.store import FeatureStore
+        from ambiguity_nlu.featurestore.storage.storage import Storage
 
-        return command(store=FeatureStore(store), **options)
+        return command(store=Storage(store), **options)
 
     return opened
 
 
 def running_options(command: Command) -> Command:
-    """For a command that can run a model: --store and how to run. Prints the computed and reused counts."""
+    """For a command that can run a model: pass it `store`, and print the computed and reused counts."""
 
-    @store_option
+    @store_path_option
     @click.option(
         "--dtype",
         type=click.Choice(["float32", "bfloat16", "float16"]),
@@ -83,20 +98,15 @@ def running_options(command: Command) -> Command:
     @click.option("--device-map", type=click.Choice(["auto"]), help="Spread a large model over all devices.")
     @click.option("--trust-remote-code", is_flag=True, help="Allow a model's own Python code to run.")
     @functools.wraps(command)
-    def configured(
-        store: Any,
-        dtype: str | None,
-        device: str | None,
-        device_map: str | None,
-        trust_remote_code: bool,
-        **options: Any,
-    ) -> Any:
-        from ambiguity_nlu.featurestore.models.runtime import Runtime
+    def configured(store: Path | None, cluster: Any = None, workers: int | None = None, **options: Any) -> None:
 
-        store.runtime = Runtime(dtype, device, device_map, trust_remote_code)
-        result = command(store=store, **options)
-        note(str(store.counts))
-        return result
+        if cluster and workers:
+            raise click.UsageError("Give --cluster or --workers, not both.")
+        runtime = {name: options.pop(name) for name in ("dtype", "device", "device_map", "trust_remote_code")}
+        opened = ambi.FeatureStore(store, cluster=cluster or workers, **runtime)
+        with closing(opened.runner.workers):
+            command(store=opened, **options)
+        note(str(opened.counts))
 
     return configured
 
@@ -110,20 +120,8 @@ def _shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tup
     return int(part), int(count)
 
 
-def cluster_options(command: Command) -> Command:
-    """Below `running_options`: spread the work. The command is passed `shard`."""
-
-    @click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this dask scheduler.")
-    @click.option("--workers", type=click.IntRange(1, 256), help="Run on this many local processes, one for each GPU.")
-    @click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, counted from 0 or from 1.")
-    @functools.wraps(command)
-    def spread(store: Any, cluster: str | None, workers: int | None, **options: Any) -> Any:
-        if cluster and workers:
-            raise click.UsageError("Give --cluster or --workers, not both.")
-        store.workers.cluster = cluster or workers
-        try:
-            return command(store=store, **options)
-        finally:
-            store.workers.close()
-
-    return spread
+cluster_options = together(
+    click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this dask scheduler."),
+    click.option("--workers", type=click.IntRange(1, 256), help="Run on this many local processes, one for each GPU."),
+    click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, counted from 0 or from 1."),
+)

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
+import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
 from ambiguity_nlu.cli.data_options import data_options
+from ambiguity_nlu.cli.options import FOLDER, SHARE, together
 from ambiguity_nlu.cli.output import show
 from ambiguity_nlu.progress import note
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
 LISTS = ("--test-on", "--tune-on")
 
 
@@ -32,35 +33,28 @@ class ListOptions(click.Command):
 def base_rate_option(default: str) -> Any:
     return click.option(
         "--base-rate",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        type=SHARE,
         help=f"The share of real inputs that are ambiguous.  [default: {default}]",
     )
 
 
-def sweep_options(command: options.Command) -> options.Command:
-    """What `probe` and `reproduce` share."""
-    added = [
-        options.model_option(),
-        options.layers_option,
-        click.option("--combine", type=int, default=1, metavar="K", help="Let the K best layers decide together."),
-        click.option(
-            "--probe", type=click.Choice(["mlp", "linear"]), default="mlp", show_default=True, help="Its form."
-        ),
-        click.option("--seeds", type=int, default=5, show_default=True, help="Probes trained at each layer."),
-        options.seed_option,
-        click.option("--epochs", type=int, help="The most; the best is kept.  [default: 20; 5 if label-free]"),
-        click.option("--learning-rate", type=float, help="At the first step.  [default: 5e-3; 1e-3 if linear]"),
-        click.option("--average-templates", is_flag=True, help="Average each row's states over its split's templates."),
-        click.option("--entropy/--no-entropy", default=True, help="The label-entropy baseline, which runs the model."),
-        options.pooling_option,
-        options.chat_option,
-        options.truncate_option,
-        options.report_option,
-        options.format_option,
-    ]
-    for option in reversed(added):
-        command = option(command)
-    return command
+sweep_options = together(
+    options.model_option(),
+    options.layers_option,
+    click.option("--combine", type=int, default=1, metavar="K", help="Let the K best layers decide together."),
+    click.option("--probe", type=click.Choice(["mlp", "linear"]), default="mlp", show_default=True, help="Its form."),
+    click.option("--seeds", type=int, default=5, show_default=True, help="Probes trained at each layer."),
+    options.seed_option,
+    click.option("--epochs", type=int, help="The most; the best is kept.  [default: 20; 5 if label-free]"),
+    click.option("--learning-rate", type=float, help="At the first step.  [default: 5e-3; 1e-3 if linear]"),
+    click.option("--average-templates", is_flag=True, help="Average each row's states over its split's templates."),
+    click.option("--entropy/--no-entropy", default=True, help="The label-entropy baseline, which runs the model."),
+    options.pooling_option,
+    options.chat_option,
+    options.truncate_option,
+    options.report_option,
+    options.format_option,
+)
 
 
 @click.command(cls=ListOptions)
@@ -85,9 +79,7 @@ def sweep_options(command: options.Command) -> options.Command:
 @options.template_option
 @data_options
 @options.running_options
-def probe(
-    data: tuple[str, ...], template: tuple[str, ...], reading: dict[str, Any], format_: str, **given: Any
-) -> None:
+def probe(data: tuple[str, ...], template: tuple[str, ...], format_: str, **given: Any) -> None:
     """Train a probe for ambiguity on each layer of a model, and test it beside baselines.
 
     DATA is a config's name or your own labelled file; several are trained on together. Missing hidden states are
@@ -97,10 +89,7 @@ def probe(
     Example:
       ambi probe snli --model google/flan-t5-base --report snli.html --save detector
     """
-    from ambiguity_nlu.api import probe as ambiguity
-    from ambiguity_nlu.reports.page import command_line
-
-    show_result(ambiguity.probe(data, templates=template, command=command_line(), **reading, **given), format_)
+    show_result(ambi.probe(data, templates=template, **given), format_)
 
 
 def show_result(result: Any, format_: str) -> None:
@@ -116,14 +105,14 @@ def show_result(result: Any, format_: str) -> None:
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.argument("detector", metavar="DIR", type=FOLDER)
 @click.argument("data")
 @base_rate_option("the detector's")
 @click.option("--model", help="Where the detector's model now is. Any other model is refused.")
 @data_options
 @options.format_option
 @options.running_options
-def detect(folder: Path, data: str, reading: dict[str, Any], format_: str, **given: Any) -> None:
+def detect(detector: Path, data: str, format_: str, **given: Any) -> None:
     """Give each input its probability of being ambiguous.
 
     DIR is a detector from `ambi probe --save`. DATA is a config's name or a file with the detector's fields.
@@ -132,15 +121,14 @@ def detect(folder: Path, data: str, reading: dict[str, Any], format_: str, **giv
     Example:
       ambi detect detector pairs.csv --format csv
     """
-    from ambiguity_nlu.api import probe as ambiguity
-
-    show(ambiguity.detect(folder, data, **reading, **given), format_)
+    show(ambi.detect(detector, data, **given), format_)
 
 
 @click.command()
 @click.option("--rebuilt", is_flag=True, help="Use snli, mnli-lite and goemotions, not the paper's released splits.")
 @sweep_options
 @options.sources_option
+@options.folder_option
 @options.running_options
 def reproduce(format_: str, **given: Any) -> None:
     """Rerun the experiments of Park and Kim (2025) with any model.
@@ -151,11 +139,10 @@ def reproduce(format_: str, **given: Any) -> None:
     Example:
       ambi reproduce --model facebook/opt-iml-1.3b --report paper.html
     """
-    from ambiguity_nlu.api import probe as ambiguity
     from ambiguity_nlu.probes.paper import TITLES
-    from ambiguity_nlu.reports import page, probe_tables
+    from ambiguity_nlu.reports import probe_tables
 
-    found = ambiguity.reproduce(command=page.command_line(), **given)
+    found = ambi.reproduce(**given)
     if format_ == "table":
         for number, title in TITLES.items():
             show(probe_tables.beside_paper(found, number), format_, f"{title} (accuracy %; * chosen on validation)")

@@ -1,274 +1,265 @@
-"""`FeatureStore`: the one door to everything stored."""
+"""`FeatureStore`: the facade. It resolves what users name, hands typed values down, and adds up the counts."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import duckdb
+import numpy as np
+import polars as pl
 
-from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.builders.door import Door, Source
+from ambiguity_nlu.checks import check_range, checked
+from ambiguity_nlu.data import Data
+from ambiguity_nlu.errors import ModelError
+from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.compute.extraction import Request, fill_vectors
+from ambiguity_nlu.featurestore.compute.imported import Imported, check_imported, find_imported
+from ambiguity_nlu.featurestore.compute.runner import Runner
+from ambiguity_nlu.featurestore.compute.sampling import Sampling, fill_samples, read_samples
+from ambiguity_nlu.featurestore.compute.scoring import Join, score_labels, score_utterances
+from ambiguity_nlu.featurestore.compute.selection import Selection, read_vectors, select
 from ambiguity_nlu.featurestore.compute.workers import Shard, Workers, in_shard
 from ambiguity_nlu.featurestore.models.model import Layers, Model
-from ambiguity_nlu.featurestore.models.registry import Registry
-from ambiguity_nlu.featurestore.models.runtime import Counts, Runtime
-from ambiguity_nlu.featurestore.storage import views as sql
-from ambiguity_nlu.featurestore.storage.folder import Folder
-from ambiguity_nlu.featurestore.storage.log import Commit, Log
-from ambiguity_nlu.featurestore.storage.tables.core import KEYS, TEMPLATES
-from ambiguity_nlu.featurestore.storage.tables.declaration import Table
-from ambiguity_nlu.template import RAW, Template
+from ambiguity_nlu.featurestore.models.runtime import Runtime
+from ambiguity_nlu.featurestore.storage import snapshots
+from ambiguity_nlu.featurestore.storage.keys import Keys, Pooling, Readout
+from ambiguity_nlu.featurestore.storage.storage import Storage
+from ambiguity_nlu.template import RAW, Templates
+from ambiguity_nlu.truncation import UNCUT, Truncation
 
 if TYPE_CHECKING:
-    import polars as pl
     from torch import Tensor
 
-    from ambiguity_nlu.data import Data
-    from ambiguity_nlu.featurestore.compute.extraction import Request
-    from ambiguity_nlu.featurestore.storage.index import Index
+    from ambiguity_nlu.featurestore.compute.torch_dataset import StoredVectors
 
-Prompts = Iterable[str] | Path | str
-"""Rendered prompts, or a .txt, .csv, .jsonl or .parquet file of them."""
-Templates = Template | Sequence[Template]
 ModelName = str | Path | Model
 
 
-class FeatureStore:
+class FeatureStore(Storage):
     """A folder of model results that any number of processes read and write at once.
 
-    `path` defaults to AMBI_STORE, else to a folder in the user's data directory. `cluster` is as in `Workers`,
-    and the rest as in `Runtime`.
+    `path` defaults to AMBI_STORE, else to a folder in the user's data directory. `cluster` is a dask scheduler's
+    address, a Client or cluster, or a number of local workers. The rest say how models run: see docs/store.md.
     """
 
+    @checked
     def __init__(
         self,
         path: str | Path | None = None,
         *,
         dtype: object = None,
-        device: str | None = None,
+        device: object = None,
         device_map: str | None = None,
         trust_remote_code: bool = False,
         cluster: Any = None,
     ) -> None:
-        self.path = Path(path or os.environ.get("AMBI_STORE") or _default_path()).expanduser().absolute()
-        self.folder = Folder(self.path)
-        self.runtime = Runtime(_dtype_name(dtype), device, device_map, trust_remote_code)
-        self.workers = Workers(cluster)
+        super().__init__(path)
+        self.runtime = Runtime(_name(dtype), _name(device), device_map, trust_remote_code)
+        self.runner = Runner(self, self.runtime, Workers(cluster))
         self.counts = Counts()
-        self.registry = Registry(self)
-        self._logs: dict[str, Log] = {}
-        self._records: dict[str, tuple[list[Commit], list[dict[str, Any]]]] = {}
+        """What the calls on this object have computed and reused so far. Nothing in the package reads it back."""
+        self._counting = threading.Lock()
 
     @classmethod
-    def of(cls, store: FeatureStore | str | Path | None) -> FeatureStore:
+    def of(cls, store: "FeatureStore | str | Path | None") -> "FeatureStore":
         return store if isinstance(store, FeatureStore) else cls(store)
 
     def __repr__(self) -> str:
         return f"FeatureStore({str(self.path)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _opened, (self.path, self.runtime)
+        return partial(FeatureStore, **vars(self.runtime)), (self.path,)
 
-    @property
-    def writable(self) -> bool:
-        return self.folder.writable
+    def counted(self, counts: Counts) -> Counts:
+        with self._counting:
+            self.counts += counts
+        return counts
 
+    @checked
     def model(self, model: ModelName, dtype: object = None) -> Model:
         """The model that a Hub name (`NAME` or `NAME@REVISION`), a folder or a `model_id` stands for."""
         if isinstance(model, Model):
-            return model if _dtype_name(dtype) in (None, model.dtype) else self.model(model.id, dtype)
-        return self.registry.resolve(str(model), _dtype_name(dtype) or self.runtime.dtype)
+            return model if _name(dtype) in (None, model.dtype) else self.model(model.id, dtype)
+        return self.runner.resolve(str(model), _name(dtype) or self.runtime.dtype)
 
+    def embedder(self, name: str) -> Model:
+        """A measuring instrument, which the dtype of the model under study does not reach."""
+        return self.runner.resolve(name, None, usual="float32")
+
+    def language_model(self, model: ModelName) -> Model:
+        if (found := self.model(model)).kind == "encoder":
+            raise ModelError(
+                f"{found.name} is an encoder, which gives no probability to a next token. "
+                "Name a decoder or an encoder-decoder, such as openai-community/gpt2."
+            )
+        return found
+
+    def generator(self, model: ModelName) -> Model | Imported:
+        imported = find_imported(self.runner.aliases, model) if isinstance(model, str) else None
+        return imported or self.language_model(model)
+
+    def on_disk(self, model: Model) -> bool:
+        """Whether it can be run without a download."""
+        return self.runner.aliases.folder(model.name, model.content, download=False) is not None
+
+    @checked
     def activations(
         self,
-        prompts: Prompts,
+        prompts: Source,
         model: ModelName,
         layers: Layers = None,
-        pooling: str = "last",
-        template: Templates = RAW,
-        truncate: str | None = None,
+        pooling: Pooling = "last",
+        template: Templates | None = None,
+        truncate: bool | str | None = None,
         dtype: object = None,
         allow_empty: bool = False,
-    ) -> Any:
+    ) -> "Tensor | Any":
         """A tensor [prompts, layers, width] in the order asked, computing only what is missing.
 
-        With `pooling="none"`, a list with one tensor [tokens, layers, width] for each prompt. `template` is recorded
-        as the one that made the prompts, and decides on chat wrapping. `truncate` names the part of an over-long
-        prompt to keep: `end`, `start`, or either with a cap, as in `start:100`.
+        `prompts` is a list of texts, or any DATA. With `pooling="none"`, the result is a list with one tensor [tokens,
+        layers, width] for each prompt. `template` is recorded as the one that made the prompts, and decides on chat
+        wrapping. `truncate` names the part of an over-long prompt to keep: `end`, `start`, or as in `start:100`.
         """
-        from ambiguity_nlu.featurestore.compute import selection as reading
+        request = self.request(prompts, model, layers, pooling, template, truncate, dtype)
+        vectors, counts = read_vectors(self.runner, replace(request, allow_empty=allow_empty))
+        self.counted(counts)
+        return vectors
 
-        return reading.read(
-            self, *self.request(prompts, model, layers, pooling, template, truncate, dtype, allow_empty)
-        )
-
-    def batches(self, prompts: Prompts, model: ModelName, size: int = 1024, **options: Any) -> Iterator[Tensor]:
+    @checked
+    def batches(
+        self,
+        prompts: Source,
+        model: ModelName,
+        size: int = 1024,
+        *,
+        layers: Layers = None,
+        pooling: Pooling = "last",
+        template: Templates | None = None,
+        truncate: bool | str | None = None,
+        dtype: object = None,
+    ) -> "Iterator[Tensor]":
         """What `activations` gives, `size` prompts at a time, for selections larger than memory."""
-        return self.torch_dataset(prompts, model, **options).batches(size)
+        check_range("size", size, 1, 2**31)
+        selection = self._select(self.request(prompts, model, layers, pooling, template, truncate, dtype))
+        return (selection.read(slice(start, start + size)) for start in range(0, len(selection.places.row), size))
 
-    def torch_dataset(self, prompts: Prompts, model: ModelName, **options: Any) -> Any:
+    @checked
+    def torch_dataset(
+        self,
+        prompts: Source,
+        model: ModelName,
+        *,
+        layers: Layers = None,
+        pooling: Pooling = "last",
+        template: Templates | None = None,
+        truncate: bool | str | None = None,
+        dtype: object = None,
+    ) -> "StoredVectors":
         """A torch Dataset of what `activations` gives, which reads each item from disk when it is asked for."""
         from ambiguity_nlu.featurestore.compute.torch_dataset import StoredVectors
 
-        return StoredVectors(self, *self.request(prompts, model, **options))
+        return StoredVectors(self._select(self.request(prompts, model, layers, pooling, template, truncate, dtype)))
 
+    @checked
     def extract(
-        self, prompts: Prompts, model: ModelName, *args: Any, shard: Shard | None = None, **options: Any
-    ) -> Counts:
-        """Compute what `activations` with the same arguments would lack, and read nothing."""
-        from ambiguity_nlu.featurestore.compute import extraction
-
-        request, _ = self.request(prompts, model, *args, **options)
-        return extraction.fill(self, request.only(in_shard(request.keys.prompts, shard)) if shard else request)
-
-    def extract_data(
         self,
-        data: Data,
+        prompts: Source,
         model: ModelName,
         layers: Layers = None,
-        pooling: str | None = None,
-        truncate: str | None = None,
+        pooling: Pooling = "last",
+        template: Templates | None = None,
+        truncate: bool | str | None = None,
+        dtype: object = None,
+        shard: Shard | None = None,
+    ) -> Counts:
+        """Compute what `activations` with the same arguments would lack, and read nothing."""
+        request = self.request(prompts, model, layers, pooling, template, truncate, dtype)
+        return self.fill(request.only(in_shard(request.keys.prompts, shard)) if shard else request)
+
+    @checked
+    def extract_data(
+        self,
+        data: Source,
+        model: ModelName,
+        layers: Layers = None,
+        pooling: Pooling | None = None,
+        truncate: bool | str | None = None,
         shard: Shard | None = None,
     ) -> Counts:
         """Extract a dataset's prompts and snapshot its rows, which then show in the `features` view."""
-        if "prompt" not in data.rows.columns:
-            raise BadInput(f"{data.name} has no prompts. Give a --template that makes them from its columns.")
-        model = self.model(model)
-        templates = [data.templates[name] for name in data.rows["template"]]
-        prompts = data.rows["prompt"].to_list()
-        counts = self.extract(
-            prompts, model, layers, pooling or model.default_pooling, templates, truncate, shard=shard
-        )
+        data, model = Door(snapshot=self.dataset).prompted(data, None), self.model(model)
+        counts = self.extract(data, model, layers, pooling or model.default_pooling, None, truncate, shard=shard)
         self.snapshot(data)
         return counts
 
     def request(
         self,
-        prompts: Prompts,
+        prompts: Source,
         model: ModelName,
         layers: Layers = None,
-        pooling: str = "last",
-        template: Templates = RAW,
-        truncate: str | None = None,
+        pooling: Pooling = "last",
+        template: Templates | None = None,
+        truncate: bool | str | None = None,
         dtype: object = None,
-        allow_empty: bool = False,
-    ) -> tuple[Request, list[int]]:
-        """The arguments of `activations`, checked and keyed, and the layers in the order asked."""
-        from ambiguity_nlu.featurestore.compute.extraction import Request
-        from ambiguity_nlu.featurestore.storage.keys import Keys, Readout
+    ) -> Request:
+        """The arguments of `activations`, resolved and keyed."""
+        texts, own = Door(snapshot=self.dataset).prompts(prompts)
+        truncation, model = Truncation.parse(truncate), self.model(model, dtype)
+        keys = Keys.of(Readout(model.id, pooling, model.stack(pooling), truncation), texts, template or own)
+        return Request(model, keys, model.layers(layers, pooling))
 
-        texts = _read_prompts(prompts) if isinstance(prompts, str | Path) else list(prompts)
-        model = self.model(model, dtype)
-        asked = model.layers(layers, pooling)
-        readout = Readout(model.id, pooling, model.stack(pooling), "end" if truncate is True else truncate or "none")
-        return Request(model, Keys.of(readout, texts, template), sorted(set(asked)), allow_empty), asked
+    def fill(self, request: Request) -> Counts:
+        return self.counted(fill_vectors(self.runner, request))
+
+    def read(self, request: Request) -> "Tensor":
+        """Vectors that `fill` has counted already."""
+        vectors: Tensor = read_vectors(self.runner, request)[0]
+        return vectors
+
+    def samples(
+        self, model: Model | Imported, prompts: Sequence[str], sampling: Sampling
+    ) -> tuple[pl.DataFrame, Counts]:
+        """The samples of these rendered prompts, by prompt and number, drawing only those that are missing."""
+        if isinstance(model, Imported):
+            counts = check_imported(self, model, prompts, sampling)
+        else:
+            counts = fill_samples(self.runner, model, prompts, sampling)
+        return read_samples(self, model.id, prompts, sampling), self.counted(counts)
+
+    def surprisal(
+        self, model: Model, contexts: Sequence[str], texts: Sequence[str], join: Join = "space", cut: Truncation = UNCUT
+    ) -> pl.DataFrame:
+        rows, counts = score_utterances(self.runner, model, contexts, texts, join, cut)
+        self.counted(counts)
+        return rows
+
+    def label_logprobs(
+        self, model: Model, prompts: Sequence[str], labels: Sequence[str], by: Templates = RAW, cut: Truncation = UNCUT
+    ) -> np.ndarray:
+        logprobs, counts = score_labels(self.runner, model, prompts, labels, by, cut)
+        self.counted(counts)
+        return logprobs
 
     def snapshot(self, data: Data) -> str:
         """Keep a dataset's rows as its config's latest snapshot, and return their content hash."""
-        from ambiguity_nlu.featurestore.storage import snapshots
-
         return snapshots.save(self, data)
 
     def dataset(self, config: str) -> Data | None:
         """A config's latest snapshot."""
-        from ambiguity_nlu.featurestore.storage import snapshots
-
         return snapshots.load(self, config)
 
-    def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None, **frames: Any) -> pl.DataFrame:
-        """Run a query over the views in docs/store.md. Each keyword names a data frame that the query may use."""
-        with sql.connected(self, query) as connection:
-            for name, frame in frames.items():
-                connection.register(name, frame)
-            result = connection.sql(query, params=params)
-            return (connection if result is None else result).pl()
-
-    def connect(self) -> duckdb.DuckDBPyConnection:
-        """A DuckDB connection of your own, with every view, showing the store as it is now."""
-        return sql.connect(self)
-
-    def append(self, table: Table, rows: pl.DataFrame | list[dict[str, Any]]) -> int:
-        """Commit the rows whose keys are new, and return their number."""
-        import pyarrow as pa
-
-        if not len(rows):
-            return 0
-        log, key = self.log(table), ", ".join(f'"{column}"' for column in table.key)
-        with self.cursor() as connection:
-            connection.register("offered", pa.Table.from_pylist(rows) if isinstance(rows, list) else rows.to_arrow())
-            connection.execute(f"CREATE TEMP TABLE fresh AS {log.typed('FROM offered')}")
-            connection.execute(f"DELETE FROM fresh WHERE rowid NOT IN (SELECT min(rowid) FROM fresh GROUP BY {key})")
-            same = " AND ".join(f'fresh."{column}" = old."{column}"' for column in table.key)
-            with self.folder.lock():
-                connection.execute(f"DELETE FROM fresh USING {log.query()} AS old WHERE {same}")
-                if count := connection.execute("SELECT count(*) FROM fresh").fetchall()[0][0]:
-                    log.append(connection, "FROM fresh")
-        return int(count)
-
-    def lookup(self, table: Table, keys: pl.DataFrame) -> pl.DataFrame:
-        """The stored rows that match some row of `keys` on all its columns, in any order."""
-        columns = ", ".join(f'"{column}"' for column in keys.columns)
-        with self.cursor() as connection:
-            connection.register("wanted", keys.to_arrow())
-            return connection.sql(f"FROM {self.log(table).query()} SEMI JOIN wanted USING ({columns})").pl()
-
-    def records(self, table: Table) -> list[dict[str, Any]]:
-        """All the rows of a small table, read again only when it has changed."""
-        live = self.log(table).live()
-        if table.name not in self._records or self._records[table.name][0] != live:
-            with self.cursor() as connection:
-                rows = connection.execute(f"FROM {self.log(table).query(live)}").fetchall()
-            self._records[table.name] = live, [dict(zip(table.columns, row, strict=True)) for row in rows]
-        return self._records[table.name][1]
-
-    def remember_templates(self, templates: Iterable[Template]) -> None:
-        rows = [
-            {"template": template.name, "template_hash": template.hash, "text": template.text, "chat": template.chat}
-            for template in set(templates)
-        ]
-        if self.writable:
-            known = self.records(TEMPLATES)
-            self.append(TEMPLATES, [row for row in rows if row not in known])
-
-    def log(self, table: Table) -> Log:
-        return self._logs.setdefault(table.name, Log(self.folder, table))
-
-    def cursor(self) -> duckdb.DuckDBPyConnection:
-        return self._database.cursor()
-
-    @cached_property
-    def index(self) -> Index:
-        from ambiguity_nlu.featurestore.storage.index import Index
-
-        return Index(self.log(KEYS), self.cursor())
-
-    @cached_property
-    def _database(self) -> duckdb.DuckDBPyConnection:
-        return sql.new_connection()
+    def _select(self, request: Request) -> Selection:
+        selection, counts = select(self.runner, request)
+        self.counted(counts)
+        return selection
 
 
-@lru_cache(maxsize=1)
-def _opened(path: Path, runtime: Runtime) -> FeatureStore:
-    """A worker opens the store for itself, once, and so keeps its model loaded from job to job."""
-    return FeatureStore(path, **vars(runtime))
+Store = FeatureStore | str | Path | None
 
 
-def _default_path() -> Path:
-    from platformdirs import user_data_path
-
-    return user_data_path("ambiguity-nlu") / "store"
-
-
-def _dtype_name(dtype: object) -> str | None:
-    return None if dtype is None else str(dtype).removeprefix("torch.")
-
-
-def _read_prompts(file: str | Path) -> list[str]:
-    from ambiguity_nlu import readers
-
-    if not os.path.isfile(file):  # noqa: PTH113 (Path raises on text too long for a name)
-        raise BadInput(f"{str(file)[:60]!r} is not a file. For one prompt, pass a list of one.")
-    return readers.read_prompts(Path(file))
+def _name(given: object) -> str | None:
+    """Of a dtype or a device, which may be torch's own."""
+    return None if given is None else str(given).removeprefix("torch.")

@@ -1,22 +1,19 @@
 """Information value: how far an utterance lies from the alternatives that a model would have produced in its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ambiguity_nlu.data import Data
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.distances.measure import Distances, Matrix, place, positions
 from ambiguity_nlu.metrics.production_variability import empty_note, nanmean, undefined_note
+from ambiguity_nlu.metrics.productions import Producer
 from ambiguity_nlu.metrics.variability_tables import column_means
 from ambiguity_nlu.stats import bootstrap
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 KEYS = ("dataset", "producer", "distance")
 IN_CONTEXT = ("mean", "min", "expected", "deviation")
@@ -42,6 +39,25 @@ class InformationValue:
     notes: list[str]
 
 
+def measured(
+    store: FeatureStore, data: Data, producer: Producer, distances: Distances, out_of_context: bool
+) -> InformationValue:
+    """Against samples from each item's context, and from the empty one if that is asked for."""
+
+    def draw(empty: bool) -> Alternatives:
+        prompts, samples = producer.draw(store, data, empty)
+        sets = samples.group_by("prompt", maintain_order=True).agg("text")
+        number = {prompt: position for position, prompt in enumerate(sets["prompt"])}
+        return Alternatives(producer.name, sets["text"], np.array([number[prompt] for prompt in prompts]))
+
+    inside = draw(False)
+    try:
+        outside = draw(True) if out_of_context else None
+    except BadInput as error:
+        raise BadInput(f"{error} Or do without the empty context: --no-out-of-context.") from None
+    return information_value(store, data, inside, outside, distances)
+
+
 def information_value(
     store: FeatureStore, data: Data, inside: Alternatives, outside: Alternatives | None, distances: Distances
 ) -> InformationValue:
@@ -53,7 +69,7 @@ def information_value(
     free = positions(outside.sets.to_list() if outside else [[]], known)
     free_of = outside.set_of_item if outside else np.zeros_like(context_of)
 
-    makers, items, convergence = distances.makers(store), [], []
+    makers, items, convergence = distances.makers(), [], []
     for distance, matrix in distances.among(store, list(known)):
         labels = dict(zip(KEYS, (data.name, inside.producer, distance), strict=True))
         values = _to_alternatives(matrix, utterances, context_of, drawn)

@@ -4,8 +4,6 @@ Predictors of one dimension compete, and the best is shown. The best of many fla
 with one from contexts that took no part in the choice.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Predictors for `psychometrics`: from information value, from surprisal, and from the user's own columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from ambiguity_nlu import readers
+from ambiguity_nlu.builders.door import Source
+from ambiguity_nlu.builders.own.own_table import open_table
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.metrics.alternatives import IN_CONTEXT, MEASURES
@@ -36,10 +36,9 @@ def from_surprisal(frame: pl.DataFrame, model: str) -> Iterator[Predictor]:
         yield Predictor(f"{SURPRISAL}:{column.name}", dimension, model, _floats(column))
 
 
-def from_table(table: str | Path | pl.DataFrame, data: Data, wanted: Sequence[str]) -> list[Predictor]:
+def from_table(table: Source, data: Data, wanted: Sequence[str]) -> list[Predictor]:
     """The columns of numbers in a table with an `id` for each item: those that are `wanted`, or else all."""
-    source = "predictors" if isinstance(table, pl.DataFrame) else Path(table).name
-    frame = table if isinstance(table, pl.DataFrame) else readers.read_table(table, expected=["id"], places=True)
+    frame, source = open_table(table, ["id"])[0], Path(table).name if isinstance(table, str | Path) else "predictors"
     try:
         id_column = readers.column(frame, "id")
         ids = readers.texts(frame, id_column, required=True)

@@ -4,24 +4,19 @@ Each is a set of pairwise distances for one context. M and C are compared with H
 D_mu, and by the Wasserstein-1 distance, D_W1.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.distances.measure import Distances, Matrix, positions
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 CONTROL = "human control"
 CONTROL_SPEAKERS = 4
@@ -56,7 +51,7 @@ def variability(
             f"{humans.name} has one production for each context, so there is no human variability to measure. "
             "Give several for a context, or name a --model to compare its samples with them."
         )
-    makers, parts = distances.makers(store), []
+    makers, parts = distances.makers(), []
     for distance, matrix in distances.among(store, list(known)):
         found = list(_human_sets(matrix, human, names[0], seed))
         for name, own in zip(names[1:], sampled, strict=True):

@@ -1,26 +1,26 @@
 """Whole sets of samples for a dataset: those brought in from a file, and those that a store holds."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ambiguity_nlu import readers
+from ambiguity_nlu.builders.door import Source
+from ambiguity_nlu.builders.own.own_table import open_table
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.compute import imported, sampling
+from ambiguity_nlu.featurestore.compute.imported import PREFIX
+from ambiguity_nlu.featurestore.compute.sampling import MOST_SAMPLES, Sampling, read_samples
+from ambiguity_nlu.featurestore.engine.decoding import Decoding
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.productions import as_productions, contexts, render
 from ambiguity_nlu.readers.names import fold, header, place, quoted
 from ambiguity_nlu.template import Template, text_hash
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.truncation import Truncation
 
 ONE = ("text", "production", "completion", "output", "response")
 SEVERAL = ("samples", "productions", "completions", "outputs", "responses")
@@ -36,12 +36,9 @@ _SETS = """
 _KEY = ("model_id", "template", "template_hash", "decoding", "stop", "max_new_tokens", "seed")
 
 
-def read_samples(source: str | Path | pl.DataFrame, data: Data) -> pl.DataFrame:
+def read_sample_file(source: Source, data: Data) -> pl.DataFrame:
     """A user's samples, a row each or a list a row, as `prompt` (their context in `data`), `text` and `ended`."""
-    if isinstance(source, pl.DataFrame):
-        frame, where = source, "The samples"
-    else:
-        frame, where = readers.read_table(source, expected=("id", *CONTEXTS, *ONE, *SEVERAL), places=True), str(source)
+    frame, where, _ = open_table(source, ("id", *CONTEXTS, *ONE, *SEVERAL))
     try:
         for name in filter(None, (readers.find_column(frame, usual) for usual in SETTINGS)):
             if frame[name].drop_nulls().n_unique() > 1:
@@ -104,21 +101,24 @@ def _look(text: str) -> str:
 
 def stored_sets(store: FeatureStore, data: Data, model: str | None = None) -> list[Data]:
     """A dataset for each model and settings that the store has samples of `data`'s contexts under."""
-    ids = None if model is None else {model, imported.PREFIX + model, *store.registry.stored_ids(model)}
+    ids = None if model is None else {model, PREFIX + model, *store.runner.aliases.stored_ids(model)}
     sets = []
     for settings in store.sql(_SETS).iter_rows(named=True):
         if ids is not None and settings["model_id"] not in ids:
             continue
+        template = Template(settings["template"], settings["text"], settings["chat"])
         try:
-            prompts = render(data, Template(settings["template"], settings["text"], settings["chat"]))
+            prompts = render(data, template)
         except BadInput:
             continue  # A template for other data's columns.
-        samples = sampling.read_key(store, prompts, {name: settings[name] for name in _KEY}, truncate=True)
+        decoding, ending = Decoding.parse(settings["decoding"]), (settings["stop"], settings["max_new_tokens"])
+        sampling = Sampling(MOST_SAMPLES, template, decoding, *ending, settings["seed"], Truncation("end"))
+        samples = read_samples(store, settings["model_id"], prompts, sampling)
         # Every dataset's out-of-context samples have the empty prompt.
         if samples.filter(pl.col("prompt") != "").is_empty():
             continue
         # A local model's folder is no business of those who get the dataset.
-        name = settings["model"].removeprefix(imported.PREFIX)
+        name = settings["model"].removeprefix(PREFIX)
         name = Path(name).name if Path(name).is_absolute() else name
         made = as_productions(data, prompts, samples, f"{name} {settings['decoding']}")
         about = {key: settings[key] for key in _KEY} | {"model": name, "template_text": settings["text"]}
@@ -126,10 +126,9 @@ def stored_sets(store: FeatureStore, data: Data, model: str | None = None) -> li
         size = f"{sizes.min()!s} to {sizes.max()!s}" if sizes.n_unique() > 1 else str(sizes[0])
         covers = f"{size} samples for each of {made.rows.height:,} of the {data.rows.height:,} rows of {data.name}."
         config = re.sub(r"[^a-z0-9]+", "-", f"{Path(name).name} {settings['decoding']}".lower()).strip("-")
-        info = made.info | {"base": data.name, "sampling": about, "notes": [covers]}
-        sets.append(replace(made, name=f"{data.name}-{config}", info=info))
+        sets.append(replace(made, name=f"{data.name}-{config}", sampling=about, notes=[covers]))
     uses = Counter(each.name for each in sets)
     return [
-        replace(each, name=f"{each.name}-{text_hash(str(each.info['sampling']))[:6]}") if uses[each.name] > 1 else each
+        replace(each, name=f"{each.name}-{text_hash(str(each.sampling))[:6]}") if uses[each.name] > 1 else each
         for each in sets
     ]

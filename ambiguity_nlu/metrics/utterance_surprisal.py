@@ -1,21 +1,18 @@
 """Surprisal, -log p(token | all before it), by token, word and utterance, in and out of context."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.compute import scoring
+from ambiguity_nlu.featurestore.compute.scoring import Join
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.progress import note
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore, ModelName
+from ambiguity_nlu.truncation import UNCUT, Truncation
 
 POWERS = (0.5, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0)
 MOST_POWER = 20
@@ -77,29 +74,19 @@ def _numbered(rows: pl.DataFrame) -> pl.DataFrame:
 def score(
     store: FeatureStore,
     data: Data,
-    model: ModelName,
-    *,
-    join: str | None = None,
-    truncate: bool = False,
-    unit: str = "nats",
+    model: Model,
+    join: Join | None = None,
+    truncation: Truncation = UNCUT,
     out_of_context: bool = True,
+    unit: str = "nats",
 ) -> Scored:
     """Score each utterance of psychometric data. `join` defaults to a line break in dialogue, and else a space."""
-    if unit not in UNITS:
-        raise BadInput(f"Unknown unit {unit!r}. Choose from: {', '.join(UNITS)}.")
-    join = join or ("newline" if data.info.get("task") == "dialogue" else "space")
+    join = join or ("newline" if data.task == "dialogue" else "space")
     contexts, utterances, size = data.rows["context"].to_list(), data.rows["utterance"].to_list(), data.rows.height
     suffixes = ["", ALONE][: 1 + out_of_context]
     contexts += [""] * size * out_of_context
-    rows = scoring.surprisal(store, contexts, utterances * len(suffixes), model, join, truncate)
+    rows = store.surprisal(model, contexts, utterances * len(suffixes), join, truncation)
     if cut := rows["truncated"].sum():
         note(f"{data.name}: the contexts of {cut:,} utterances were cut from the left to fit the model's window.")
     rows = rows.with_columns(pl.col("token_surprisal", "word_surprisal") / UNITS[unit])
     return Scored(data.rows["id"], {suffix: rows.slice(part * size, size) for part, suffix in enumerate(suffixes)})
-
-
-def utterance_surprisal(
-    store: FeatureStore, data: Data, model: ModelName, *, powers: Sequence[float] = POWERS, **options: Any
-) -> pl.DataFrame:
-    """A row for each id: `tokens` (their surprisals) and the aggregates. `options` are those of `score`."""
-    return score(store, data, model, **options).utterances(powers)

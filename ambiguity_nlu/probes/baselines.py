@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from ambiguity_nlu.builders.tfidf import word_classifier
 from ambiguity_nlu.probes.evaluation import entropy
 from ambiguity_nlu.probes.features import Features
 from ambiguity_nlu.probes.scores import Scores, calibrated
@@ -31,17 +32,12 @@ def text_only(study: Study, select: str) -> Scores:
 
 def _by_words(texts: pl.Series, study: Study) -> np.ndarray:
     """Where the training rows have no ambiguity labels, the doubt of a classifier of their task labels stands in."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-
     train = study.examples.with_columns(text=texts)[study.rows("train")]
     target = "label" if train["label"].drop_nulls().n_unique() == 2 else "gold"
-    train, words = train.drop_nulls(target), TfidfVectorizer(ngram_range=(1, 2))
-    if not any(map(words.build_analyzer(), train["text"])):
+    train, every = train.drop_nulls(target), texts.to_list()
+    if (model := word_classifier(train["text"], train[target])) is None:
         return np.zeros(len(texts))
-    model = LogisticRegression(max_iter=1000).fit(words.fit_transform(train["text"]), train[target].to_numpy())
-    x = words.transform(texts)
-    return np.asarray(model.decision_function(x)) if target == "label" else entropy(model.predict_proba(x))
+    return np.asarray(model.decision_function(every)) if target == "label" else entropy(model.predict_proba(every))
 
 
 def why_no_label_entropy(features: Features) -> str | None:
@@ -51,7 +47,7 @@ def why_no_label_entropy(features: Features) -> str | None:
         if not 2 <= len(labels) <= MAX_SCORED_LABELS:
             return f"it needs 2 to {MAX_SCORED_LABELS} task labels, and {name} has {len(labels)}"
         if not features.has_label_logprobs(prompts, labels):
-            if not features.model.on_disk:
+            if not features.store.on_disk(features.model):
                 return "the store lacks the label probabilities, and the model's files are not on this machine"
             if not features.store.writable:
                 return "the store lacks the label probabilities, and is read-only"
@@ -73,7 +69,5 @@ def _held_out(study: Study) -> list[tuple[str, pl.DataFrame, list[str]]]:
     """Each dataset's validation and test prompts, and its task's labels."""
     prompts = study.prompts.filter(pl.col("example") >= study.rows("validation").start)
     prompts = prompts.with_columns(study.examples["config"].gather(prompts["example"]))
-    return [
-        (name, rows, study.datasets[name].info.get("task_labels") or [])
-        for (name,), rows in prompts.group_by("config", maintain_order=True)
-    ]
+    groups = prompts.group_by("config", maintain_order=True)
+    return [(name, rows, list(study.datasets[name].task_labels)) for (name,), rows in groups]

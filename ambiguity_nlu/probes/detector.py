@@ -1,10 +1,8 @@
 """A trained probe that stands alone: a probability of ambiguity for new inputs."""
 
-from __future__ import annotations
-
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,22 +13,22 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ambiguity_nlu.data import Data
+from ambiguity_nlu.builders.door import Door, Source
+from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.storage.tables.core import MODELS
-from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.featurestore.store import FeatureStore, Store
 from ambiguity_nlu.probes.training import Networks, log_odds
 from ambiguity_nlu.readers import column, texts
 from ambiguity_nlu.stats.calibration import at_rate, check_rate, sigmoid
 from ambiguity_nlu.template import Template
+from ambiguity_nlu.whole_files import write_whole
 
 FORMAT = 1
 ABOUT, WEIGHTS = "detector.json", "detector.safetensors"
 CHUNK = 4096
 """Inputs whose states are in memory at one time."""
-
-Inputs = Data | pl.DataFrame | Sequence[str | Sequence[str] | Mapping[str, str]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +40,9 @@ class Detector:
     tensors: dict[str, Tensor]
 
     @classmethod
-    def load(cls, folder: str | Path) -> Detector:
+    @checked
+    def load(cls, folder: str | Path) -> "Detector":
+        """Open the detector that is saved in `folder`."""
         folder, advice = Path(folder).expanduser(), "Make one with `ambi probe DATA --model M --save DIR`."
         try:
             about, weights = json.loads((folder / ABOUT).read_bytes()), (folder / WEIGHTS).read_bytes()
@@ -60,12 +60,7 @@ class Detector:
     def save(self, folder: str | Path) -> None:
         folder, weights = Path(folder).expanduser(), safetensors.torch.save(self.tensors)
         about = self.about | {"weights_sha256": hashlib.sha256(weights).hexdigest(), "checksum": _checksum(self.about)}
-        folder.mkdir(parents=True, exist_ok=True)
-        # Both are whole before either replaces an older detector's.
-        for name, content in ((WEIGHTS, weights), (ABOUT, json.dumps(about, indent=2).encode() + b"\n")):
-            (folder / f"{name}.partial").write_bytes(content)
-        for name in (WEIGHTS, ABOUT):
-            (folder / f"{name}.partial").replace(folder / name)
+        write_whole({folder / WEIGHTS: weights, folder / ABOUT: json.dumps(about, indent=2).encode() + b"\n"})
 
     def __repr__(self) -> str:
         return f"Detector({self.about['model']['name']!r}, layers={self.about['layers']})"
@@ -81,21 +76,23 @@ class Detector:
         used = [field for template in self.templates for field in template.fields]
         return list(dict.fromkeys([field for field in self.about["fields"] if field in used] + used))
 
+    @checked
     def predict(
         self,
-        inputs: Inputs,
+        inputs: Source,
         *,
         base_rate: float | None = None,
         model: str | Path | None = None,
-        store: FeatureStore | str | Path | None = None,
+        store: Store = None,
     ) -> pl.DataFrame:
         """`probability`, `ambiguous` and the fields, for each input in order.
 
-        An input is a mapping or tuple of the fields, or a string where there is one field. `base_rate` is the share of
-        such inputs that you expect to be ambiguous. `model` says where the detector's model now is.
+        `inputs` is any DATA, or a list with a tuple of the fields for each input. `base_rate` is the share of such
+        inputs that you expect to be ambiguous. `model` says where the detector's model now is.
         """
         shift, threshold = self.calibration(base_rate)
-        rows, store = self._rows(inputs), FeatureStore.of(store)
+        store = FeatureStore.of(store)
+        rows = self._rows(inputs, Door(snapshot=store.dataset))
         probability = np.empty(len(rows))
         if len(rows):
             templates, about = self.templates, self.about
@@ -128,16 +125,16 @@ class Detector:
         rate = self.about["base_rate"] if base_rate is None else check_rate(base_rate)
         return at_rate(self.tensors["validation_log_odds"].numpy(), None if labels is None else labels.numpy(), rate)
 
-    def _rows(self, inputs: Inputs) -> pl.DataFrame:
+    def _rows(self, inputs: Source, door: Door) -> pl.DataFrame:
         fields, ids = self.fields, []
-        if isinstance(inputs, Data):
-            inputs = inputs.rows.unique("id", keep="first", maintain_order=True)
-            ids = [inputs["id"]]
-        elif not isinstance(inputs, pl.DataFrame):
-            if isinstance(inputs, str | Mapping):
-                raise BadInput("Pass a list of inputs. For one input, pass a list of one.")
+        if isinstance(inputs, str) and " " in inputs and not Path(inputs[:255]).exists():
+            raise BadInput("Pass a list of inputs. For one input, pass a list of one.")
+        if isinstance(inputs, list | tuple) and all(isinstance(each, str | tuple | list | Mapping) for each in inputs):
             records = [_record(number, each, fields) for number, each in enumerate(inputs, 1)]
             inputs = pl.DataFrame(records, schema=dict.fromkeys(fields, pl.String), orient="row")
+        else:
+            inputs = door.open(inputs, "prompts", templated=True).rows.unique("id", keep="first", maintain_order=True)
+            ids = [inputs["id"]]
         try:
             cells = [texts(inputs, column(inputs, name), required=True, strip=name != "prompt") for name in fields]
         except BadInput as error:

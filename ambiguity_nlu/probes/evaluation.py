@@ -1,15 +1,13 @@
 """Test metrics: means over seeds, with intervals that resample groups."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ambiguity_nlu.stats import bootstrap
+from ambiguity_nlu.stats.bootstrap import weighted_auroc
 from ambiguity_nlu.stats.calibration import calibration_error, sigmoid
-
-Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 def entropy(shares: np.ndarray) -> np.ndarray:
@@ -17,26 +15,6 @@ def entropy(shares: np.ndarray) -> np.ndarray:
     p = shares / shares.sum(-1, keepdims=True)
     # Sorted, so that the same votes for other labels give the very same number, and tie.
     return -np.sort(p * np.log(np.where(p > 0, p, 1))).sum(-1)
-
-
-def weighted_auroc(log_odds: np.ndarray, labels: np.ndarray) -> Statistic:
-    """The mean AUROC of log_odds [seeds, rows], as a statistic for `bootstrap.interval`."""
-    clear, ambiguous = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
-    plans = []
-    for scores in log_odds:
-        order = clear[np.argsort(scores[clear])]
-        first, last = (scores[order].searchsorted(scores[ambiguous], side) for side in ("left", "right"))
-        plans.append((order, first, last))
-
-    def area(weights: np.ndarray) -> np.ndarray:
-        theirs, below = weights.take(ambiguous, axis=1), np.zeros((len(weights), len(clear) + 1))
-        wins = np.zeros(len(weights))
-        for order, first, last in plans:
-            np.cumsum(weights.take(order, axis=1), axis=1, out=below[:, 1:])
-            wins += np.vecdot(theirs, below.take(first, axis=1) + below.take(last, axis=1))
-        return wins / (2 * len(plans) * theirs.sum(1) * below[:, -1])
-
-    return area
 
 
 class Tested:

@@ -11,18 +11,18 @@ from ambiguity_nlu.featurestore.storage.tables.core import ALIASES
 from ambiguity_nlu.probes.detector import FORMAT, Detector, layer_tensors
 from ambiguity_nlu.probes.evaluation import Tested
 from ambiguity_nlu.probes.study import Study
-from ambiguity_nlu.probes.sweep import Result
+from ambiguity_nlu.probes.sweep import ProbeResult
 from ambiguity_nlu.stats.calibration import auroc, check_rate, platt, rate_weights, sigmoid
 
 
 def detector_rate(study: Study, base_rate: float | None) -> float:
     """The rate to calibrate to. Refuses a study that can make no detector, and so is called before training too."""
     tuned = [study.datasets[name] for name in study.names("validation")]
-    if len({(data.info.get("task"), *data.info.get("fields", ())) for data in tuned}) > 1:
+    if len({(data.task, *data.fields) for data in tuned}) > 1:
         raise BadInput("A detector serves one task, and these datasets have several. Pick one with --tune-on.")
     if base_rate is not None:
         return check_rate(base_rate)
-    rates = {data.info.get("base_rate") for data in tuned}
+    rates = {data.base_rate for data in tuned}
     if len(rates) > 1 or not (rate := rates.pop()):
         raise BadInput(
             f"No one rate of ambiguity is known for {' + '.join(study.names('validation'))}, and a detector's "
@@ -31,7 +31,7 @@ def detector_rate(study: Study, base_rate: float | None) -> float:
     return float(rate)
 
 
-def make_detector(result: Result, base_rate: float | None = None) -> Detector:
+def make_detector(result: ProbeResult, base_rate: float | None = None) -> Detector:
     """Train the chosen layers' probes again, since a sweep keeps only their scores, and join all seeds in one."""
     features, study, model = result.features, result.features.study, result.features.model
     rate, validation, labels = detector_rate(study, base_rate), study.rows("validation"), study.labels("validation")
@@ -61,7 +61,7 @@ def make_detector(result: Result, base_rate: float | None = None) -> Detector:
         "pooling": features.pooling,
         "truncate": features.truncate,
         "templates": [asdict(study.templates[key]) for key in keys],
-        "fields": study.datasets[study.names("validation")[0]].info.get("fields", []),
+        "fields": list(study.datasets[study.names("validation")[0]].fields),
         "trained_on": study.names("train"),
         "run_id": result.table["run_id"][0],
         "base_rate": rate,

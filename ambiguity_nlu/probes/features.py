@@ -5,20 +5,25 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from ambiguity_nlu.featurestore.compute.extraction import Request
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.storage.keys import Keys, Pooling, Readout
+from ambiguity_nlu.featurestore.storage.tables.model_outputs import LABEL_SCORES
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.probes.settings import Settings
 from ambiguity_nlu.probes.study import Study
 from ambiguity_nlu.template import Template, text_hash
+from ambiguity_nlu.truncation import UNCUT, Truncation
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ambiguity_nlu.featurestore.models.model import Model
-    from ambiguity_nlu.featurestore.store import FeatureStore
     from ambiguity_nlu.probes.fitting import Fit
 
 METHOD_VERSION = 1
@@ -30,8 +35,13 @@ class Features:
     store: FeatureStore
     model: Model
     study: Study
-    pooling: str
-    truncate: str | None = None
+    pooling: Pooling
+    truncation: Truncation = UNCUT
+
+    @property
+    def truncate(self) -> str | None:
+        """As stored results and detectors spell it."""
+        return str(self.truncation) if self.truncation else None
 
     @property
     def final_layer(self) -> int:
@@ -44,16 +54,16 @@ class Features:
 
     def fill(self, layers: Sequence[int]) -> None:
         """Compute the missing states of all layers in one pass, so that they can then be read one at a time."""
-        prompts, templates = self._asked(self.study.prompts)
-        self.store.extract(prompts, self.model, layers, self.pooling, templates, self.truncate)
+        self.store.fill(Request(self.model, self._keys, list(layers)))
 
     def read(self, layer: int) -> Tensor:
         """[prompts, width]"""
-        counts = self.store.counts
-        prompts, templates = self._asked(self.study.prompts)
-        states: Tensor = self.store.activations(prompts, self.model, [layer], self.pooling, templates, self.truncate)
-        self.store.counts = counts  # `fill` has counted these prompts.
-        return states[:, 0]
+        return self.store.read(Request(self.model, self._keys, [layer]))[:, 0]
+
+    @cached_property
+    def _keys(self) -> Keys:
+        readout = Readout(self.model.id, self.pooling, self.model.stack(self.pooling), self.truncation)
+        return Keys.of(readout, *self._asked(self.study.prompts))
 
     def fit(self, layers: Sequence[int], settings: Settings, shuffled: bool = False) -> Iterator[tuple[int, Fit]]:
         from ambiguity_nlu.probes.fitting import fit_layers
@@ -63,14 +73,10 @@ class Features:
 
     def label_logprobs(self, prompts: pl.DataFrame, labels: Sequence[str]) -> np.ndarray:
         """[prompts, labels], for some rows of the study's prompts."""
-        from ambiguity_nlu.featurestore.compute.scoring import label_logprobs
-
         texts, templates = self._asked(prompts)
-        return label_logprobs(self.store, texts, labels, self.model, templates, self.truncate)
+        return self.store.label_logprobs(self.model, texts, labels, templates, self.truncation)
 
     def has_label_logprobs(self, prompts: pl.DataFrame, labels: Sequence[str]) -> bool:
-        from ambiguity_nlu.featurestore.storage.tables.model_outputs import LABEL_SCORES
-
         hashes = pl.Series(map(text_hash, prompts["prompt"]), dtype=pl.String)
         keys = prompts.select(model_id=pl.lit(self.model.id), prompt_hash=hashes, template_hash="template")
         keys = keys.join(pl.DataFrame({"label": labels}), how="cross")

@@ -1,7 +1,5 @@
 """Fit the probes of each layer to its states, with layers side by side on the cores."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait

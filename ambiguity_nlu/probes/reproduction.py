@@ -15,13 +15,13 @@ from ambiguity_nlu.probes.paper import (
     Experiment,
     best_published,
 )
-from ambiguity_nlu.probes.sweep import Result
+from ambiguity_nlu.probes.sweep import ProbeResult
 from ambiguity_nlu.progress import note
 
 
 @dataclass(frozen=True)
 class Reproduction:
-    results: dict[Experiment, Result]
+    results: dict[Experiment, ProbeResult]
     table: pl.DataFrame
     """The rows of each result that the paper's tables show, with `table`, `best_shortcut`, `paper` and `paper_from`.
 
@@ -34,7 +34,9 @@ class Reproduction:
         return list(dict.fromkeys(text for result in self.results.values() for text in result.notes))
 
 
-def reproduce(datasets: Sequence[Data], run: Callable[[Sequence[Data], Sequence[Data], bool], Result]) -> Reproduction:
+def reproduce(
+    datasets: Sequence[Data], run: Callable[[Sequence[Data], Sequence[Data], bool], ProbeResult]
+) -> Reproduction:
     """`run` probes, given the datasets to train on, those to test on, and whether without ambiguity labels."""
     results, parts = {}, []
     for experiment in EXPERIMENTS:
@@ -46,7 +48,7 @@ def reproduce(datasets: Sequence[Data], run: Callable[[Sequence[Data], Sequence[
     return Reproduction(results, pl.concat(parts))
 
 
-def _beside_paper(result: Result, table: int, task: int, data: Data) -> pl.DataFrame:
+def _beside_paper(result: ProbeResult, table: int, task: int, data: Data) -> pl.DataFrame:
     features, published = result.features, {}
     if data.name == RELEASED[task]:
         shape = features.model.architecture, features.final_layer, features.model.widths(features.pooling)[0]

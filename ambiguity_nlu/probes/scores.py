@@ -1,20 +1,15 @@
 """One method's output on a study, and its place in the store."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ambiguity_nlu.featurestore.storage.tables.probe_results import PROBE_SCORES
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.probes.study import Study
 from ambiguity_nlu.stats.calibration import platt, selection_score
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 
 @dataclass(frozen=True)

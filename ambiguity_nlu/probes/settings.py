@@ -10,11 +10,13 @@ MAX_EPOCHS = 1000
 LAMBDAS = (0.3, 0.5, 0.7)
 UNTUNED_LAMBDA = 0.5
 """For data with no ambiguity label to tune on."""
+Form = Literal["mlp", "linear"]
+Criterion = Literal["auroc", "accuracy"]
 
 
 @dataclass(frozen=True)
 class Settings:
-    probe: Literal["mlp", "linear"] = "mlp"
+    probe: Form = "mlp"
     label_free: bool = False
     """Train on task labels alone, with Equation 1 of the paper."""
     lambdas: tuple[float, ...] = ()
@@ -26,13 +28,11 @@ class Settings:
     """None means 20, and 5 for the label-free loss, whose signal fades as the probe learns its labels."""
     learning_rate: float | None = None
     """None means the paper's 5e-3, and 1e-3 for the linear probe."""
-    select: Literal["auroc", "accuracy"] = "auroc"
+    select: Criterion = "auroc"
     """The validation score that chooses the epoch, lambda and layer."""
 
     def __post_init__(self) -> None:
         rules = {
-            "probe must be mlp or linear": self.probe in ("mlp", "linear"),
-            "select must be auroc or accuracy": self.select in ("auroc", "accuracy"),
             f"seeds must be from 1 to {MAX_SEEDS}": 1 <= self.seeds <= MAX_SEEDS,
             "seed must be from 0 to 2**32": 0 <= self.seed <= 2**32,
             f"epochs must be from 1 to {MAX_EPOCHS}": self.epochs is None or 1 <= self.epochs <= MAX_EPOCHS,

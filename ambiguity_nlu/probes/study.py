@@ -1,7 +1,5 @@
 """The rows of one experiment: those that train the probe, those that make every choice, and those that test it."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,11 +42,12 @@ class Study:
         return None if column.has_nulls() else column.to_numpy().astype(np.int64)
 
     def failed_audit(self, name: str) -> bool:
-        return (self.datasets[name].info.get("audit") or {}).get("passed") is False
+        audit = self.datasets[name].audit
+        return audit is not None and not audit["passed"]
 
     def best_shortcut(self, name: str) -> tuple[str | None, float | None]:
         """The audit's shortcut with the highest balanced accuracy on the dataset's test split, and that accuracy."""
-        shortcuts = (self.datasets[name].info.get("audit") or {}).get("shortcuts") or {}
+        shortcuts = audit["shortcuts"] if (audit := self.datasets[name].audit) else {}
         return max(shortcuts.items(), key=lambda item: item[1], default=(None, None))
 
     @cached_property
@@ -99,7 +98,7 @@ def _rows(data: Data, split: str) -> pl.DataFrame:
         id="id",
         split=pl.col("split").cast(pl.String),
         group=pl.col("group" if "group" in rows.columns else "id").cast(pl.String),
-        texts=pl.concat_list(pl.col(data.info.get("fields") or ["prompt"]).cast(pl.String).fill_null("")),
+        texts=pl.concat_list(pl.col(list(data.fields) or ["prompt"]).cast(pl.String).fill_null("")),
         **{name: (pl.col(name) if name in rows.columns else pl.lit(None)).cast(to) for name, to in OPTIONAL.items()},
         prompt="prompt",
         template=pl.col("template")

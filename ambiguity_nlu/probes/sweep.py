@@ -1,7 +1,5 @@
 """Probe every layer, choose on validation, and test the choice beside the baselines. Each step is kept in the store."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.storage.tables.probe_results import METRICS, PROBE_PREDICTIONS, PROBE_RESULTS
 from ambiguity_nlu.probes import baselines
 from ambiguity_nlu.probes.evaluation import Tested
@@ -26,7 +23,7 @@ _NEED_A_THRESHOLD = {name for name in METRICS if not name.startswith(("auroc", "
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class ProbeResult:
     table: pl.DataFrame
     """A row for each tested dataset and method, as in the store's `probe_results`."""
     predictions: pl.DataFrame
@@ -50,12 +47,9 @@ class Result:
 
 def sweep(
     features: Features, layers: Sequence[int], settings: Settings, combine: int = 1, entropy: bool = True
-) -> Result:
+) -> ProbeResult:
     """`combine` is how many of the best layers make the chosen probe. `entropy` asks for the label-entropy baseline."""
     store, study, layers = features.store, features.study, sorted(set(layers))
-    if not 1 <= combine <= len(layers):
-        raise BadInput(f"Cannot combine {combine} layers: give a number from 1 to {len(layers)}, the layers probed.")
-    features.fill(layers)
     sweep_id = features.id_with(asdict(settings))
     known = stored_scores(store, sweep_id)
 
@@ -104,7 +98,7 @@ def sweep(
             store.append(PROBE_RESULTS, table)
     for trained, name in table.filter(method="chosen", constant=True).select("trained_on", "tested_on").iter_rows():
         notes.append(f"Trained on {trained}, some seed gives all of {name} one class, so that accuracy says nothing.")
-    return Result(table, predictions, chosen, notes, features, settings)
+    return ProbeResult(table, predictions, chosen, notes, features, settings)
 
 
 def _table(
@@ -152,9 +146,9 @@ def _table(
 def _notes(features: Features) -> list[str]:
     study, notes = features.study, []
     for name, data in study.datasets.items():
-        if study.failed_audit(name):
-            notes.append(f"{name} fails its audit. {' '.join(data.info['audit']['findings'])}")
-        notes += [note if name in note[: len(name) + 1] else f"{name}: {note}" for note in data.info.get("notes") or ()]
+        if data.audit and not data.audit["passed"]:
+            notes.append(f"{name} fails its audit. {' '.join(data.audit['findings'])}")
+        notes += [note if name in note[: len(name) + 1] else f"{name}: {note}" for note in data.notes]
     sources = {source for data in study.datasets.values() for source in data.rows["source"].drop_nulls().unique()}
     if "flan" in features.model.name.lower() and any("nli" in source for source in sources):
         notes.append("Flan models were tuned on the training sets of SNLI and MNLI, so this task is not new to them.")

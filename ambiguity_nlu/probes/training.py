@@ -4,8 +4,6 @@ Gradients are written out, because at this size autograd's bookkeeping costs mor
 Each network draws its first weights and its batches from its own seed, whatever it is trained with.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,7 +28,7 @@ class Networks:
     """For each layer, [networks, 1, outputs]."""
 
     @classmethod
-    def over(cls, memory: Tensor, count: int, sizes: Sequence[int]) -> Networks:
+    def over(cls, memory: Tensor, count: int, sizes: Sequence[int]) -> "Networks":
         """Views of one flat tensor."""
         shapes = [(count, a, b) for a, b in pairwise(sizes)] + [(count, 1, b) for b in sizes[1:]]
         parts = memory.split([math.prod(shape) for shape in shapes])
@@ -38,7 +36,7 @@ class Networks:
         return cls(views[: len(sizes) - 1], views[len(sizes) - 1 :])
 
     @classmethod
-    def joined(cls, stacks: Sequence[Networks]) -> Networks:
+    def joined(cls, stacks: Sequence["Networks"]) -> "Networks":
         return cls(
             [torch.cat(layer) for layer in zip(*(stack.weights for stack in stacks), strict=True)],
             [torch.cat(layer) for layer in zip(*(stack.biases for stack in stacks), strict=True)],

@@ -2,7 +2,6 @@
 
 from ambiguity_nlu.readers.cells import lists, numbers, texts
 from ambiguity_nlu.readers.names import LINE, column, find_column
-from ambiguity_nlu.readers.prompts import read_prompts
 from ambiguity_nlu.readers.table import SUFFIXES, read_table
 
-__all__ = ["LINE", "SUFFIXES", "column", "find_column", "lists", "numbers", "read_prompts", "read_table", "texts"]
+__all__ = ["LINE", "SUFFIXES", "column", "find_column", "lists", "numbers", "read_table", "texts"]

@@ -1,7 +1,5 @@
 """The information value report: its distribution, how it settles, and the utterances at both ends."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from ambiguity_nlu.metrics.alternatives import InformationValue

@@ -5,8 +5,6 @@ from __future__ import annotations
 import base64
 import io
 import math
-import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.progress import COMMAND, note
+from ambiguity_nlu.whole_files import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,18 +71,13 @@ def figure(width: float = 8, height: float = 3.5) -> Iterator[Figure]:
         yield Figure(figsize=(width, height), layout="constrained")
 
 
-def command_line() -> str:
-    """The running `ambi` command, quoted for a shell."""
-    return shlex.join(["ambi", *sys.argv[1:]])
-
-
-def check_path(path: str | Path) -> None:
+def check_path(path: str | Path | None) -> None:
     """Refuse a report's name before any long work is done."""
-    if Path(path).suffix.lower() not in (".html", ".png", ".pdf"):
+    if path and Path(path).suffix.lower() not in (".html", ".png", ".pdf"):
         raise BadInput(f"Cannot write the report {str(path)!r}: its name must end in .html, .png or .pdf.")
 
 
-def write(path: str | Path, title: str, sections: Sequence[Section], command: str | None = None) -> list[Path]:
+def write(path: str | Path, title: str, sections: Sequence[Section]) -> list[Path]:
     """Write the page (.html), a figure a page (.pdf), or a figure a file (.png). Returns the files written.
 
     The first PNG takes the given name, and the others add their own to it.
@@ -97,7 +92,7 @@ def write(path: str | Path, title: str, sections: Sequence[Section], command: st
         raise BadInput(f"This result has no figure to save as {path.name}. Ask for an .html report.")
     with rc_context(STYLE):
         if suffix == ".html":
-            contents = {path: _html(title, sections, command).encode()}
+            contents = {path: _html(title, sections).encode()}
         elif suffix == ".pdf":
             contents = {path: _pdf(charts)}
         else:
@@ -105,9 +100,8 @@ def write(path: str | Path, title: str, sections: Sequence[Section], command: st
             for number, chart in enumerate(charts[1:], 2):
                 name = "".join(c if c.isalnum() else "-" for c in chart.name)
                 contents[path.with_stem(f"{path.stem}-{number}-{name}")] = _png(chart)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for file, content in contents.items():
-        file.write_bytes(content)
+    write_whole(contents)
+    note(f"Wrote {', '.join(map(str, contents))}.")
     return list(contents)
 
 
@@ -135,7 +129,7 @@ def _cell(value: Any) -> str:
     return ", ".join(map(_cell, value)) if isinstance(value, list) else str(value)
 
 
-def _html(title: str, sections: Sequence[Section], command: str | None) -> str:
+def _html(title: str, sections: Sequence[Section]) -> str:
     from importlib.metadata import version
 
     import jinja2
@@ -146,4 +140,4 @@ def _html(title: str, sections: Sequence[Section], command: str | None) -> str:
         chart=lambda block: isinstance(block, Chart), caution=lambda block: isinstance(block, Caution)
     )
     template = environment.from_string((files("ambiguity_nlu.reports") / "page.html").read_text(encoding="utf-8"))
-    return template.render(title=title, sections=sections, command=command, version=version("ambiguity-nlu"))
+    return template.render(title=title, sections=sections, command=COMMAND.get(), version=version("ambiguity-nlu"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.probes.sweep import Result
+from ambiguity_nlu.probes.sweep import ProbeResult
 from ambiguity_nlu.probes.tsne import tsne
 from ambiguity_nlu.reports.page import COLORS, Chart, figure
 from ambiguity_nlu.stats.calibration import BINS
@@ -19,7 +19,7 @@ BASELINES = {
 PANELS = 4
 
 
-def layer_curve(result: Result, tested_on: str) -> Chart:
+def layer_curve(result: ProbeResult, tested_on: str) -> Chart:
     from matplotlib.ticker import MaxNLocator
 
     table = result.table.filter(tested_on=tested_on)
@@ -50,7 +50,7 @@ def layer_curve(result: Result, tested_on: str) -> Chart:
     return Chart(f"layers-{tested_on}", drawn, f"The probe at each layer, on {tested_on}.{band}")
 
 
-def reliability(result: Result, tested_on: str) -> Chart:
+def reliability(result: ProbeResult, tested_on: str) -> Chart:
     rows = result.predictions.filter(config=tested_on, split="test").sort("probability")
     count = max(2, min(BINS, len(rows) // 25))
     points = [
@@ -65,7 +65,7 @@ def reliability(result: Result, tested_on: str) -> Chart:
     return Chart(f"calibration-{tested_on}", drawn, caption)
 
 
-def transfer_matrix(results: Sequence[Result]) -> Chart:
+def transfer_matrix(results: Sequence[ProbeResult]) -> Chart:
     """Each result's chosen probe on each test set. All have the same test sets."""
     rows = [result.table.filter(method="chosen").drop_nulls("auroc") for result in results]
     tested, trained = rows[0]["tested_on"].to_list(), [part["trained_on"][0].replace(" + ", " +\n") for part in rows]
@@ -90,7 +90,7 @@ def transfer_matrix(results: Sequence[Result]) -> Chart:
     return Chart("transfer", drawn, caption)
 
 
-def tsne_panels(result: Result) -> Chart:
+def tsne_panels(result: ProbeResult) -> Chart:
     """The chosen layer, the deepest, and others spread over the rest."""
     probed = result.table["layer"].drop_nulls().unique().sort().to_list()
     probed = [layer for layer in probed if layer] or probed

@@ -6,7 +6,7 @@ from typing import Any
 
 from ambiguity_nlu.probes.paper import TITLES
 from ambiguity_nlu.probes.reproduction import Reproduction
-from ambiguity_nlu.probes.sweep import Result
+from ambiguity_nlu.probes.sweep import ProbeResult
 from ambiguity_nlu.reports import page, probe_figures, probe_tables
 from ambiguity_nlu.reports.page import Block, Caution, Section
 
@@ -19,10 +19,9 @@ READING = (
 
 def write_probe(
     path: str | Path,
-    result: Result,
-    alone: Sequence[Result] = (),
+    result: ProbeResult,
+    alone: Sequence[ProbeResult] = (),
     detector: Mapping[str, Any] | None = None,
-    command: str | None = None,
 ) -> list[Path]:
     """`alone` are the same probe trained on each dataset by itself. `detector` is a saved detector's `about`."""
     study = result.features.study
@@ -51,10 +50,10 @@ def write_probe(
         ]
         blocks += ["And least ambiguous:", probe_tables.extremes(result, name, False)]
         sections.append(Section(f"Examples: {name}", blocks))
-    return page.write(path, f"Ambiguity in the layers of {result.features.model.name}", sections, command)
+    return page.write(path, f"Ambiguity in the layers of {result.features.model.name}", sections)
 
 
-def write_reproduction(path: str | Path, reproduction: Reproduction, command: str | None = None) -> list[Path]:
+def write_reproduction(path: str | Path, reproduction: Reproduction) -> list[Path]:
     results = reproduction.results
     first = next(iter(results.values()))
     introduction = (
@@ -70,4 +69,4 @@ def write_reproduction(path: str | Path, reproduction: Reproduction, command: st
     supervised = [result for experiment, result in results.items() if not experiment.label_free]
     sections.append(Section("Transfer", [probe_figures.transfer_matrix(supervised)]))
     sections.append(Section("Figure 1: the states", [probe_figures.tsne_panels(first)]))
-    return page.write(path, f"Park and Kim (2025) with {first.features.model.name}", sections, command)
+    return page.write(path, f"Park and Kim (2025) with {first.features.model.name}", sections)

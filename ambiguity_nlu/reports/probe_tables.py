@@ -6,16 +6,16 @@ from typing import Any
 import polars as pl
 
 from ambiguity_nlu.probes.reproduction import Reproduction
-from ambiguity_nlu.probes.sweep import Result
+from ambiguity_nlu.probes.sweep import ProbeResult
 
 Row = Mapping[str, Any]
 
 
-def chosen_layers(result: Result) -> str:
+def chosen_layers(result: ProbeResult) -> str:
     return f"layer{'s' * (len(result.layers) > 1)} {', '.join(map(str, sorted(result.layers)))}"
 
 
-def heading(result: Result, tested_on: str) -> str:
+def heading(result: ProbeResult, tested_on: str) -> str:
     settings, row = result.settings, result.row("chosen", tested_on)
     probe = f"{'label-free ' * settings.label_free}{'MLP' if settings.probe == 'mlp' else 'linear'} probe"
     seeds = f"mean of {settings.seeds} seeds" if settings.seeds > 1 else "one seed"
@@ -25,7 +25,7 @@ def heading(result: Result, tested_on: str) -> str:
     )
 
 
-def by_method(result: Result, tested_on: str) -> pl.DataFrame:
+def by_method(result: ProbeResult, tested_on: str) -> pl.DataFrame:
     """Each layer, the chosen probe, the baselines, and the paired differences."""
     tuned = result.features.study.labels("validation") is not None
     criterion = {"auroc": "AUROC", "accuracy": "accuracy"}[result.settings.select] if tuned else "loss"
@@ -79,15 +79,15 @@ def detector_summary(about: Row) -> str:
     return " ".join(lines)
 
 
-def extremes(result: Result, tested_on: str, most: bool, count: int = 8) -> pl.DataFrame:
+def extremes(result: ProbeResult, tested_on: str, most: bool, count: int = 8) -> pl.DataFrame:
     """The test rows with the highest or the lowest probability."""
-    info = result.features.study.datasets[tested_on].info
+    data = result.features.study.datasets[tested_on]
     picked = result.predictions.filter(config=tested_on, split="test").sort("probability", descending=most).head(count)
     rows = [
         {"probability": f"{row['probability']:.2f}"}
-        | dict(zip(info.get("fields") or ["prompt"], row["texts"], strict=True))
+        | dict(zip(data.fields or ["prompt"], row["texts"], strict=True))
         | {"labelled": {0: "clear", 1: "ambiguous"}.get(row["label"]), "task label": row["gold"]}
-        | {"human votes": _votes(row["votes"], info.get("task_labels") or [])}
+        | {"human votes": _votes(row["votes"], list(data.task_labels))}
         for row in picked.iter_rows(named=True)
     ]
     return _without_blank_columns(rows)

@@ -1,7 +1,5 @@
 """The psychometrics report: the correlation table, and the gains in log-likelihood."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from ambiguity_nlu.metrics.predictive_power import Psychometrics

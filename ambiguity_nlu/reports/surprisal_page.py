@@ -1,7 +1,5 @@
 """The surprisal report: what context is worth, where in an utterance it helps, and the extremes."""
 
-from __future__ import annotations
-
 import polars as pl
 
 from ambiguity_nlu.data import Data

@@ -1,7 +1,5 @@
 """The variability report: distances by task, D_mu by task and decoder, and one context close up."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -16,6 +16,9 @@ CHUNK_WEIGHTS = 1 << 18
 """Weights made at a time, so that memory does not grow with draws x rows."""
 
 
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+
 class Interval(NamedTuple):
     """Floats, or arrays for a statistic with several values. With fewer than two groups the bounds are NaN."""
 
@@ -36,9 +39,7 @@ def resamples(groups: ArrayLike, draws: int = DRAWS, seed: int = 0) -> Iterator[
         yield times.astype(np.float64).take(group_of_row, axis=1)
 
 
-def interval(
-    statistic: Callable[[np.ndarray], np.ndarray], groups: ArrayLike, draws: int = DRAWS, seed: int = 0
-) -> Interval:
+def interval(statistic: Statistic, groups: ArrayLike, draws: int = DRAWS, seed: int = 0) -> Interval:
     """The percentile interval of `statistic`, which maps weights [draws, rows] to values [draws, ...].
 
     Resamples on which the statistic is undefined (NaN) are left out.
@@ -66,7 +67,7 @@ def spearman(x: ArrayLike, y: ArrayLike, groups: ArrayLike, draws: int = DRAWS, 
     return interval(weighted_spearman(x, y), groups, draws, seed)
 
 
-def weighted_spearman(x: ArrayLike, y: ArrayLike) -> Callable[[np.ndarray], np.ndarray]:
+def weighted_spearman(x: ArrayLike, y: ArrayLike) -> Statistic:
     """Spearman's correlation as a statistic for `interval`."""
     rank_x, rank_y = weighted_ranks(x), weighted_ranks(y)
 
@@ -78,7 +79,27 @@ def weighted_spearman(x: ArrayLike, y: ArrayLike) -> Callable[[np.ndarray], np.n
     return correlation
 
 
-def weighted_ranks(values: ArrayLike) -> Callable[[np.ndarray], np.ndarray]:
+def weighted_auroc(log_odds: np.ndarray, labels: np.ndarray) -> Statistic:
+    """The mean AUROC of log_odds [seeds, rows], as a statistic for `interval`."""
+    clear, ambiguous = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
+    plans = []
+    for scores in log_odds:
+        order = clear[np.argsort(scores[clear])]
+        first, last = (scores[order].searchsorted(scores[ambiguous], side) for side in ("left", "right"))
+        plans.append((order, first, last))
+
+    def area(weights: np.ndarray) -> np.ndarray:
+        theirs, below = weights.take(ambiguous, axis=1), np.zeros((len(weights), len(clear) + 1))
+        wins = np.zeros(len(weights))
+        for order, first, last in plans:
+            np.cumsum(weights.take(order, axis=1), axis=1, out=below[:, 1:])
+            wins += np.vecdot(theirs, below.take(first, axis=1) + below.take(last, axis=1))
+        return wins / (2 * len(plans) * theirs.sum(1) * below[:, -1])
+
+    return area
+
+
+def weighted_ranks(values: ArrayLike) -> Statistic:
     """Sort once, and give a function from weights [draws, rows] to the weight below each row, ties counting half."""
     array = np.asarray(values)
     order = np.argsort(array, kind="stable")

@@ -6,6 +6,7 @@ Scores are [seeds, rows] and labels are [rows] or [seeds, rows], with 1 for ambi
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.stats.bootstrap import weighted_auroc
 
 MIN_SLOPE = 1e-3
 """Calibration never reverses a ranking: scores that point the wrong way on validation become nearly flat."""
@@ -44,12 +45,8 @@ def platt(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each seed, the chance that an ambiguous row outscores a clear one, ties counting half."""
-    areas = []
-    for row, truth in zip(scores, np.broadcast_to(labels, scores.shape), strict=True):
-        clear, ambiguous = np.sort(row[truth == 0]), row[truth == 1]
-        below = np.searchsorted(clear, ambiguous, "left") + np.searchsorted(clear, ambiguous, "right")
-        areas.append(below.mean() / 2 / len(clear))
-    return np.array(areas)
+    once, truths = np.ones((1, scores.shape[1])), np.broadcast_to(labels, scores.shape)
+    return np.concatenate([weighted_auroc(row[None], truth)(once) for row, truth in zip(scores, truths, strict=True)])
 
 
 def selection_score(scores: np.ndarray, labels: np.ndarray, select: str) -> np.ndarray:

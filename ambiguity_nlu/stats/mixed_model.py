@@ -4,8 +4,6 @@ The likelihood depends on the observations only through each item's size, means 
 profiled out it has one parameter. A fit therefore takes under a millisecond, which lets a search be cross-validated.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,14 +24,14 @@ class Items:
     """[items, controls + 1, controls + 1]: sums of products around each item's means."""
 
     @staticmethod
-    def of(sizes: np.ndarray, observations: np.ndarray) -> Items:
+    def of(sizes: np.ndarray, observations: np.ndarray) -> "Items":
         """From observations [rows, controls + 1], item after item, the response last. No item is empty."""
         starts = np.cumsum(sizes) - sizes
         means = np.add.reduceat(observations, starts) / sizes[:, None]
         within = observations - np.repeat(means, sizes, axis=0)
         return Items(sizes, means, np.add.reduceat(within[:, :, None] * within[:, None, :], starts))
 
-    def __getitem__(self, rows: np.ndarray) -> Items:
+    def __getitem__(self, rows: np.ndarray) -> "Items":
         return Items(self.sizes[rows], self.means[rows], self.scatter[rows])
 
 

@@ -8,12 +8,23 @@ import polars as pl
 import pytest
 
 from ambiguity_nlu import generate
-from ambiguity_nlu.api.generate import import_samples, stored_productions
+from ambiguity_nlu.api.build import build_samples
+from ambiguity_nlu.api.generate import import_samples
+from ambiguity_nlu.api.sampling_choices import SamplingChoices
+from ambiguity_nlu.builders.door import Door
 from ambiguity_nlu.errors import BadInput, ModelError
-from ambiguity_nlu.featurestore.models.runtime import Counts
-from ambiguity_nlu.metrics.productions import first_contexts, plan, productions
+from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.metrics.productions import as_productions, first_contexts
+from ambiguity_nlu.metrics.sample_sets import stored_sets
+from ambiguity_nlu.truncation import UNCUT
 
 SAMPLES = pl.DataFrame({"id": ["a", "b", "a", "c", "b", "c"], "text": ["a0", "b0", "a1", None, " b1 ", "c1"]})
+
+
+def productions(store, data, model, n, decoding="unbiased", max_new_tokens=None, seed=0, out_of_context=False):
+    choices = SamplingChoices(None, False, None, max_new_tokens, seed, UNCUT)
+    producer = choices.producers(store, [data], model, decoding, [n])[0][0]
+    return as_productions(data, *producer.draw(store, data, out_of_context), producer.name)
 
 
 @pytest.mark.parametrize(
@@ -34,10 +45,10 @@ SAMPLES = pl.DataFrame({"id": ["a", "b", "a", "c", "b", "c"], "text": ["a0", "b0
 def test_the_task_and_the_model_choose_the_prompt_and_the_stop(
     store, tiny, dialogues, task, architecture, options, prompt, stop
 ):
-    data = replace(dialogues, info=dialogues.info | {"task": task, "max_new_tokens": 41})
-    prompts, settings = plan(store, data, tiny(architecture), 1, **options)
-    assert (prompts[0], settings.stop, settings.max_new_tokens) == (prompt, stop, 41)
-    assert settings.template.chat == ("chat" in options)
+    data = replace(dialogues, task=task, max_new_tokens=41)
+    generate(data, tiny(architecture), 1, limit=1, store=store, **options)
+    query = "SELECT prompt, stop, max_new_tokens, chat FROM generations JOIN templates USING (template, template_hash)"
+    assert store.sql(query).rows() == [(prompt, stop, 41, "chat" in options)]
 
 
 def test_dialogpt_needs_only_its_name(store, tiny, dialogues, tmp_path):
@@ -48,7 +59,7 @@ def test_dialogpt_needs_only_its_name(store, tiny, dialogues, tmp_path):
 
 def test_an_unknown_language_asks_for_a_template(store, tiny, dialogues):
     with pytest.raises(BadInput, match="Translate to Welsh"):
-        plan(store, replace(dialogues, info={"task": "translation"}), tiny("t5"), 1)
+        generate(replace(dialogues, task="translation", language=None), tiny("t5"), 1, store=store)
 
 
 def test_productions_have_the_shape_of_the_human_ones(store, tiny, dialogues):
@@ -96,7 +107,7 @@ for command in {commands!r}:
 assert not {{"torch", "transformers"}} & set(sys.modules)"""
     second = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", check=True)
     assert second.stdout == "".join(result.stdout for result in first)
-    assert second.stderr.splitlines() == ["0 computed, 6 reused", "0 computed, 2 reused"]
+    assert second.stderr.splitlines()[1:] == ["0 computed, 6 reused", "0 computed, 2 reused"]
 
 
 def test_the_tables_and_the_report(ambi, tiny, tmp_path):
@@ -190,14 +201,14 @@ def test_import_on_the_command_line(ambi, dialogues, tmp_path):
 
 def test_each_stored_set_of_samples_is_a_dataset(store, tiny, dialogues):
     with pytest.raises(BadInput, match="ambi generate talks"):
-        stored_productions(dialogues, store)
+        build_samples(dialogues, None, Door(), store)
     first = productions(store, first_contexts(dialogues, 2), tiny("gpt2"), 3, max_new_tokens=4)
     productions(store, dialogues, tiny("gpt2"), 1, max_new_tokens=4, seed=1)
     productions(store, dialogues, tiny("opt"), 1, max_new_tokens=4, out_of_context=True)
     import_samples(dialogues, "org/An API", SAMPLES, "nucleus=0.9", store=store)
-    sets = stored_productions(dialogues, store)
+    sets = stored_sets(store, dialogues)
     assert len({each.name for each in sets}) == 3
     assert all(each.rows.schema == dialogues.rows.schema for each in sets)
     assert sets[0].rows["productions"].equals(first.rows["productions"])
-    assert tiny("gpt2") not in repr([(each.info, each.rows.rows()) for each in sets])
-    assert [each.name for each in stored_productions(dialogues, store, "org/An API")] == ["talks-an-api-nucleus-0-9"]
+    assert tiny("gpt2") not in repr([(each.details(), each.rows.rows()) for each in sets])
+    assert [each.name for each in stored_sets(store, dialogues, "org/An API")] == ["talks-an-api-nucleus-0-9"]

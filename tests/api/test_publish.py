@@ -6,7 +6,7 @@ import datasets
 import polars as pl
 import pytest
 
-from ambiguity_nlu.builders.door import load_data
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.manifest import MANIFEST
 from tests.mock_hub import Repo, hub  # noqa: F401
 

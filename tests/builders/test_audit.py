@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.audit_checks import audit, audited
-from ambiguity_nlu.builders.door import load_data
 
 
 def table(rate=0.5, size=1200):
@@ -27,11 +27,11 @@ def table(rate=0.5, size=1200):
 
 
 def findings(rows):
-    return " ".join(load_data(rows, kind="ambiguity").info["audit"]["findings"])
+    return " ".join(load_data(rows, kind="ambiguity").audit["findings"])
 
 
 def test_random_labels_pass():
-    found = load_data(table()).info["audit"]
+    found = load_data(table()).audit
     assert found["passed"]
     assert set(found["shortcuts"]) == {"source", "length", "tfidf:premise", "tfidf:hypothesis", "tfidf:all"}
     assert all(0.4 < accuracy < 0.6 for accuracy in found["shortcuts"].values())
@@ -55,20 +55,20 @@ def test_each_planted_shortcut_is_found():
 def test_a_template_that_follows_the_label_is_found():
     data = load_data(table())
     rows = data.rows.with_columns(template=pl.format("nli-{}", pl.col("label") + 1))
-    assert "with the template nli-2 are ambiguous" in audited(replace(data, rows=rows)).info["audit"]["findings"][0]
+    assert "with the template nli-2 are ambiguous" in audited(replace(data, rows=rows)).audit["findings"][0]
 
 
 def test_a_majority_class_is_no_shortcut():
     data = load_data(table())
     skewed = data.rows.filter((pl.col("label") == 0) | (pl.int_range(pl.len()) % 8 == 0))
-    assert audited(replace(data, rows=skewed)).info["audit"]["passed"]
+    assert audited(replace(data, rows=skewed)).audit["passed"]
 
 
 def test_leaks_across_splits_and_datasets():
     rows = table(size=40).with_columns(split=pl.Series(["train"] * 26 + ["dev"] * 4 + ["test"] * 10), label=pl.lit("x"))
     rows = rows.drop("ambiguous").with_columns(premise=pl.Series([*rows["premise"][:37], *rows["premise"][:3]]))
     data = load_data(rows)
-    assert data.info["audit"]["findings"] == ["3 of 10 test rows share their group with train."]
+    assert data.audit["findings"] == ["3 of 10 test rows share their group with train."]
     other = replace(data, name="other", rows=data.rows.tail(4).with_columns(split=pl.lit("train")))
     shared = audit([data], [other]).filter(check="overlap")["finding"]
     assert shared[0] == "4 of 10 test rows are also in the train split of other."

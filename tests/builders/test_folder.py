@@ -6,9 +6,11 @@ import datasets
 import pytest
 
 import ambiguity_nlu
+from ambiguity_nlu import whole_files
+from ambiguity_nlu.api.build import build
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders import built_folder as folders
-from ambiguity_nlu.builders.config_building import build, build_config
-from ambiguity_nlu.builders.door import load_data
+from ambiguity_nlu.builders.config_building import build_config
 from ambiguity_nlu.builders.manifest import MANIFEST, read_manifest
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.errors import BadInput
@@ -54,14 +56,14 @@ def test_an_interrupted_build_leaves_a_loadable_folder(tmp_path, monkeypatch, st
     old = build_config("sample")
     new = replace(old, rows=old.rows.gather_every(2))
     folders.write_config(old, tmp_path / "out")
-    write, steps = folders._replace, iter(range(9))
+    write, steps = whole_files.put_in_place, iter(range(9))
 
     def interrupted(path, content):
         if next(steps) == step:
             raise KeyboardInterrupt
         write(path, content)
 
-    monkeypatch.setattr(folders, "_replace", interrupted)
+    monkeypatch.setattr(whole_files, "put_in_place", interrupted)
     with pytest.raises(KeyboardInterrupt):
         folders.write_config(new, tmp_path / "out")
     assert load_data("sample", folder=tmp_path / "out").rows.equals(old.rows)

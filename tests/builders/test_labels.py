@@ -68,5 +68,5 @@ def test_the_sample_has_label_sets_and_no_votes():
     assert data.rows["votes"].null_count() == 300
     assert (data.rows["label_set"].list.len() > 1).equals(data.rows["label"] == 1)
     assert data.rows.select("split", "label").n_unique() == 6
-    assert "model-labelled" in data.info["notes"][0]
-    assert data.info["audit"]["passed"]
+    assert "model-labelled" in data.notes[0]
+    assert data.audit["passed"]

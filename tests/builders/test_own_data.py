@@ -5,7 +5,7 @@ import datasets
 import polars as pl
 import pytest
 
-from ambiguity_nlu.builders.door import load_data
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.own.own_table import own_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.errors import BadInput
@@ -81,7 +81,7 @@ def test_a_single_task_label_gives_gold_alone_and_counts_rows_without_one(tmp_pa
     assert data.rows.select("premise", "label", "gold").sort("premise").rows() == [
         (p, None, g) for p, g in ("a0", "b1", "c2")
     ]
-    assert (data.info["counts"]["without_gold"], data.info["base_rate"]) == (2, None)
+    assert (data.counts["without_gold"], data.base_rate) == (2, None)
 
 
 def test_a_files_own_gold_outranks_its_votes(tmp_path):
@@ -103,7 +103,7 @@ def test_the_users_splits_are_kept_and_validation_is_cut_from_train():
     rows = [{"text": f"t{n}", "ambiguous": n % 2, "split": "train" if n < 300 else "test"} for n in range(400)]
     splits = dict(summary([*rows, rows[0] | {"split": "test"}], "text", "split"))
     assert {text for text in splits if splits[text] == "test"} == {f"t{n}" for n in (0, *range(300, 400))}
-    assert own_data(rows).info["own_splits"]
+    assert own_data(rows).own_splits
     assert 15 < list(splits.values()).count("validation") < 50
 
 
@@ -213,7 +213,7 @@ def test_reading_times_stay_aligned_with_their_words(tmp_path):
     assert data.rows.select("context", "judgements", "controls", "response").rows() == [
         ("A\nB", [600, 300], [3, 1], 250)
     ]
-    assert data.info["measure"] == "reading-time"
+    assert data.measure == "reading-time"
 
 
 @pytest.mark.parametrize(

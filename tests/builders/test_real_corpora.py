@@ -6,8 +6,8 @@ import datasets
 import polars as pl
 import pytest
 
-from ambiguity_nlu.builders.config_building import build
-from ambiguity_nlu.builders.door import load_data
+from ambiguity_nlu.api.build import build
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.manifest import read_manifest
 from ambiguity_nlu.catalog.configs import CONFIGS
 
@@ -43,14 +43,10 @@ def test_every_config_has_its_listed_size_and_loads_with_the_stock_library(folde
 def test_counts_before_balancing(data):
     known = {"snli": (1843, 11498), "chaosnli-snli": (288, 653), "chaosnli-mnli": (604, 252)}
     known |= {"goemotions": (2328, 45016), "mnli-lite": (1778, 3002), "ambient": (579, 1066)}
-    assert {
-        name: (data[name].info["counts"]["ambiguous"], data[name].info["counts"]["clear"]) for name in known
-    } == known
-    items = {
-        name: sum(data[name].info["counts"][key] for key in ("clear", "ambiguous", "undecided")) for name in REBUILT
-    }
+    assert {name: (data[name].counts["ambiguous"], data[name].counts["clear"]) for name in known} == known
+    items = {name: sum(data[name].counts[key] for key in ("clear", "ambiguous", "undecided")) for name in REBUILT}
     assert [items[f"chaosnli-{part}"] for part in ("snli", "mnli", "alphanli")] == [1514, 1599, 1532]
-    assert [data[f"chaosnli-{part}"].info["counts"]["without_gold"] for part in ("snli", "mnli", "alphanli")] == [
+    assert [data[f"chaosnli-{part}"].counts["without_gold"] for part in ("snli", "mnli", "alphanli")] == [
         14,
         14,
         8,
@@ -59,7 +55,7 @@ def test_counts_before_balancing(data):
 
 
 def test_rebuilt_configs_pass_and_share_their_splits(folder, data):
-    assert all(data[name].info["audit"]["passed"] for name in REBUILT)
+    assert all(data[name].audit["passed"] for name in REBUILT)
     groups = pl.concat(data[name].rows.select("group", "split") for name in REBUILT).unique()
     assert groups["group"].is_unique().all()
     assert not any(set(read_manifest(folder)[name]["overlaps"]) & set(REBUILT) for name in REBUILT)
@@ -91,7 +87,7 @@ def test_paper_configs_are_the_release(sources, data, part, sizes):
 def test_the_audit_finds_the_confound(folder, data, name, other, from_snli, by_source, by_words, premises, pairs):
     tested = data[name].rows.filter(split="test", source="snli")
     assert (tested.filter(label=0).height, tested.filter(label=1).height) == from_snli
-    audit = data[name].info["audit"]
+    audit = data[name].audit
     assert audit["shortcuts"]["source"] == pytest.approx(by_source, abs=5e-4)
     assert (audit["shortcuts"]["tfidf:all"], audit["shortcuts"]["tfidf:premise"]) == pytest.approx(by_words, abs=0.01)
     assert f"{premises} test rows share their group with train." in audit["findings"]

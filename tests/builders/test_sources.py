@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.config_building import build_config
-from ambiguity_nlu.builders.door import load_data
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Sources
 from ambiguity_nlu.catalog.corpora import CORPORA, SourceFile
@@ -120,7 +120,7 @@ def test_mnli_from_an_archive(tmp_path):
         ("3n", "Clear", 0, "neutral", [0, 5, 0]),
         ("3n-2", "Tied", 1, None, [2, 2, 1]),
     ]
-    assert "checksums skipped" in data.info["notes"][0]
+    assert "checksums skipped" in data.notes[0]
     (tmp_path / "mnli/multinli_1.0.zip").write_bytes(b"cut")
     with pytest.raises(BadInput, match=r"multinli_1\.0\.zip.*Download the file again"):
         build_config("mnli", Sources(tmp_path, checked=False))

@@ -6,9 +6,9 @@ import sys
 import duckdb
 import pytest
 
+from ambiguity_nlu.api.build import build
+from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.catalog_views import attach
-from ambiguity_nlu.builders.config_building import build
-from ambiguity_nlu.builders.door import load_data
 from ambiguity_nlu.catalog.configs import CONFIGS
 from ambiguity_nlu.catalog.corpora import CORPORA
 from ambiguity_nlu.catalog.templates import TASK_FIELDS, named_templates

@@ -53,3 +53,12 @@ import sys
 sys.modules.update(dict.fromkeys(["duckdb", "polars", "pyarrow", "click", "xxhash", "datasets", "sklearn"]))
 import benchmarks.gpu"""
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+@pytest.mark.parametrize(
+    "words", ["extract x --model a --model=b", "store compact --grace 1 --grace 2", "build --balance --no-balance"]
+)
+def test_an_option_that_cannot_repeat_is_refused_when_it_does(ambi, words):
+    result = ambi(*words.split())
+    assert result.exit_code
+    assert "is given twice" in result.stderr

@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ambiguity_nlu import Detector, FeatureStore, load_data, probe
-from ambiguity_nlu.api import probe as ambiguity
+from ambiguity_nlu import Detector, FeatureStore, load_data, probe, reproduce
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.compute.scoring import label_logprobs
 from ambiguity_nlu.probes import paper, tsne
 from ambiguity_nlu.stats.calibration import auroc, sigmoid
 
@@ -89,7 +87,7 @@ def test_the_detector_and_the_entropy_baseline_agree_with_the_sweep(tiny, store,
 
     test = data.rows.filter(split="test")
     templates = [data.templates[name] for name in test["template"]]
-    logprobs = label_logprobs(store, test["prompt"].to_list(), data.info["task_labels"], tiny("gpt2"), templates)
+    logprobs = store.label_logprobs(store.model(tiny("gpt2")), test["prompt"].to_list(), data.task_labels, templates)
     p = sigmoid(logprobs[:, 0].astype(float) - logprobs[:, 1])
     rows = test.select("id", "label", doubt=-p * np.log(p) - (1 - p) * np.log1p(-p)).group_by("id").mean()
     expected = auroc(rows["doubt"].to_numpy()[None], rows["label"].to_numpy())[0]
@@ -160,7 +158,7 @@ def test_reproduce_prints_every_table_beside_the_papers_numbers(ambi, tiny, stor
     model = store.model(tiny("gpt2"))
     monkeypatch.setitem(paper.SHAPES, ("gpt2", len(model.widths()) - 1, model.widths()[0]), paper.OPT)
     monkeypatch.setitem(paper.PUBLISHED, (4, paper.OPT), {1: (11.0, 22.0, 33.0)})
-    table = ambiguity.reproduce(model, store=store, layers=1, entropy=False, seeds=1, epochs=2).table
+    table = reproduce(model, store=store, layers=1, entropy=False, seeds=1, epochs=2).table
     assert table.filter(table=4, layer=1)["paper"].to_list() == [0.11, 0.22, 0.33]
     assert table.filter(table=5)["trained_on"].unique().to_list() == ["paper-snli + paper-mnli"]
 

@@ -4,8 +4,7 @@ import zlib
 
 import numpy as np
 
-from ambiguity_nlu.featurestore.compute import extraction
-from ambiguity_nlu.featurestore.compute import segment_writer as writer
+from ambiguity_nlu.featurestore.compute import extraction, segment_writer
 from ambiguity_nlu.featurestore.compute.selection import Selection
 from ambiguity_nlu.featurestore.models.model import model_id
 from ambiguity_nlu.featurestore.storage.tables.core import MODELS
@@ -29,20 +28,20 @@ def vectors(prompts, layer, width=8, writer_number=0):
 
 def put(store, model, prompts, layers=None, template=RAW, writer_number=0):
     """What `extract` does, without the model. Returns how many prompts it had to write."""
-    request, _ = store.request(prompts, model, layers, template=template)
+    request = store.request(prompts, model, layers, template=template)
     missing = extraction.survey(store, request)
     store.remember_templates([template])
     for rows, lacking in missing.groups(request.layers):
         keys = request.keys[rows]
         values = {layer: vectors(keys.prompts, layer, model.widths()[layer], writer_number) for layer in lacking}
-        writer.commit(store, keys, values, np.ones(len(rows), int))
+        segment_writer.commit(store, keys, values, np.ones(len(rows), int))
     extraction.record(store, request, missing)
     return len(missing.rows)
 
 
 def get(store, model, prompts, layer):
     """The stored ones of these prompts, with their vectors."""
-    places = store.index.locate(store.request(prompts, model)[0].keys.numbers(), [layer])
+    places = store.index.locate(store.request(prompts, model).keys.numbers(), [layer])
     held = np.flatnonzero(places.segment[:, 0])
     rows = Selection(store.folder.segments, places[held], [layer], model.widths()[layer], model.dtype).rows()
     return {prompts[number]: vector for number, vector in zip(held, rows[:, 0], strict=True)}

@@ -113,7 +113,7 @@ def test_a_spreadsheets_file_gives_the_frames_result(tmp_path):
         ({"predictors": own(x=["oops", *map(str, TRUTH[1:])])}, "row 1, column 'x': 'oops' is not a number"),
         ({"predictors": own(x="prose")}, "no column beside the id holds numbers"),
         ({"predictors": own(x=TRUTH), "predictor": "z"}, "no predictor 'z'"),
-        ({"predictors": own(x=TRUTH), "table": "delta"}, "no table 'delta'"),
+        ({"predictors": own(x=TRUTH), "table": "delta"}, "not 'delta'"),
     ],
 )
 def test_bad_input_is_named(options, message):

@@ -12,14 +12,6 @@ from ambiguity_nlu.metrics.utterance_surprisal import aggregates
 
 
 @pytest.fixture(scope="module")
-def oracles(sources):
-    folder = sources.parent / "oracles"
-    if not folder.is_dir():
-        pytest.skip("the authors' per-item values are not beside AMBI_SOURCES")
-    return folder
-
-
-@pytest.fixture(scope="module")
 def expected(oracles):
     return json.loads((oracles / "expected.json").read_text())
 

@@ -31,9 +31,7 @@ def dataset(name="made", sizes=(400, 120, 400), seed=0):
         source=pl.lit(name),
     ).with_columns(prompt=pl.col("template") + " " + pl.col("text"))
     templates = {key: Template(key, f"{key} {{text}}") for key in "ab"}
-    return Data(
-        name, "ambiguity", rows, templates, {"fields": ["text"], "task_labels": ["no", "yes"], "base_rate": 0.1}
-    )
+    return Data(name, "ambiguity", rows, templates, fields=["text"], task_labels=["no", "yes"], base_rate=0.1)
 
 
 def changed(data, **columns):

@@ -107,7 +107,7 @@ def test_a_detector_trained_on_even_classes_speaks_at_the_real_rate(store):
 
 def test_a_failed_audit_is_stated(store):
     data = dataset()
-    data = replace(data, info=data.info | {"audit": {"passed": False, "findings": ["Its source gives it away."]}})
+    data = replace(data, audit={"passed": False, "findings": ["Its source gives it away."], "shortcuts": {}})
     result = sweep(features(store, data), [0], replace(QUICK, probe="linear"))
     assert "made fails its audit. Its source gives it away." in result.notes
     assert result.table["audit_failed"].all()

@@ -6,8 +6,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from ambiguity_nlu.probes import training
-from ambiguity_nlu.probes.evaluation import weighted_auroc
 from ambiguity_nlu.stats import bootstrap, calibration
+from ambiguity_nlu.stats.bootstrap import weighted_auroc
 
 
 def problem(rows=150, width=13, outputs=3):

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ambiguity_nlu import readers
+from ambiguity_nlu.builders.door import Door
 from ambiguity_nlu.errors import BadInput
 
 ROWS = [("007", 'Café "fine", I guess'), ("1_0", "Loved it; really"), ("3", "Two\nlines")]
@@ -33,7 +34,7 @@ SAME = {
     "spaces.csv": 'ID , Text\n007, "Café ""fine"", I guess"\n1_0, Loved it; really\n3, "Two\nlines"\n',
     "empty-column.csv": 'id,text,\n007,"Café ""fine"", I guess",\n1_0,Loved it; really,\n3,"Two\nlines",\n',
     "fenced.csv": f"```csv\n{CLEAN}```\n",
-    "zipped.csv.gz": gzip.compress(CLEAN.encode()),
+    "zipped.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "lines.jsonl": "\n" + LINES + "\n",
     "lines.json": LINES,
     "list.jsonl": json.dumps(RECORDS, indent=2),
@@ -60,7 +61,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
         ("a.csv", "id,text\n", "no rows"),
         ("a.csv", CLEAN.encode("cp1252"), "Save it as UTF-8"),
         ("a.csv", CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
         ("a.jsonl", LINES + '{"id": 4,}\n', "line 4, column"),
         ("a.json", "[1, 2]", "record 1 is '1'"),
         ("a.json", "[" * 100_000, "cannot be read"),
@@ -90,12 +91,12 @@ def test_plain_tsv_keeps_its_quotation_marks(tmp_path):
     ],
 )
 def test_prompts_are_kept_exactly(tmp_path, name, content):
-    assert readers.read_prompts(save(tmp_path, name, content)) == [" One, two", "Answer: "]
+    assert Door().prompts(save(tmp_path, name, content))[0] == [" One, two", "Answer: "]
 
 
 def test_an_empty_prompt_is_refused_with_its_line(tmp_path):
     with pytest.raises(BadInput, match="line 4 has no 'prompt'"):
-        readers.read_prompts(save(tmp_path, "a.csv", "id,prompt\n1,a\n\n2, \n"))
+        Door().prompts(save(tmp_path, "a.csv", "id,prompt\n1,a\n\n2, \n"))
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

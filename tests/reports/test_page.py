@@ -1,7 +1,10 @@
+from contextvars import copy_context
+
 import polars as pl
 import pytest
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.progress import COMMAND
 from ambiguity_nlu.reports import page
 
 HOSTILE = "<script>alert(1)</script> {{ 7*7 }} 100% $x^$"
@@ -17,7 +20,9 @@ def sections(charts=1):
 
 
 def test_a_page_is_self_contained_and_users_text_stays_text(tmp_path):
-    (path,) = page.write(tmp_path / "new" / "r.html", HOSTILE, sections(), command=HOSTILE)
+    running = copy_context()
+    running.run(COMMAND.set, HOSTILE)
+    (path,) = running.run(page.write, tmp_path / "new" / "r.html", HOSTILE, sections())
     html = path.read_text()
     assert "<script" not in html
     assert html.count("&lt;script&gt;alert(1)&lt;/script&gt; {{ 7*7 }} 100% $x^$") == 11

@@ -50,7 +50,7 @@ def mnli_lite(name: str, sources: Sources, rules: Rules) -> Data:
     items = items.with_columns(gold=pl.when(pl.col("votes").is_null()).then("gold").otherwise(voted))
     data = assemble(name, items, "nli", rules)
     # The release kept only some of the clear pairs, so the share of ambiguous ones is not MultiNLI's.
-    return replace(data, info=data.info | {"base_rate": None})
+    return replace(data, base_rate=None)
 
 
 def _release(sources: Sources, part: str) -> pl.DataFrame:
@@ -111,5 +111,5 @@ def _as_released(name: str, rows: pl.DataFrame, task: str) -> Data:
     templates = [Template(f"paper-{task}-{number}", wording) for number, wording in enumerate(wordings, 1)]
     rows = rows.with_columns(template=pl.col("wording").replace({each.text: each.name for each in templates}))
     counts = {"clear": rows.filter(label=0).height, "ambiguous": rows.filter(label=1).height, "undecided": 0}
-    info = {"base_rate": None, "counts": counts | {"without_gold": rows["gold"].null_count()}}
-    return ambiguity_data(name, rows, templates, task, TASK_FIELDS[task], TASK_LABELS[task], info)
+    data = ambiguity_data(name, rows, templates, task, TASK_FIELDS[task], TASK_LABELS[task])
+    return replace(data, counts=counts | {"without_gold": rows["gold"].null_count()})

@@ -43,8 +43,8 @@ def own_ambiguity(name: str, roles: Roles, rules: Rules) -> Data:
         raise BadInput("no row has a label. Check the columns, or name them with --column.")
     task = _task(list(fields), task_labels)
     data = assemble(name, kept, task, rules, fields=list(fields), task_labels=task_labels, keep_undecided=partly)
-    counts = data.info["counts"] | {"without_gold": data.info["counts"]["without_gold"] + items.height - kept.height}
-    return replace(data, info=data.info | {"counts": counts, "own_splits": "split" in items.columns})
+    counts = dict(data.counts) | {"without_gold": data.counts["without_gold"] + items.height - kept.height}
+    return replace(data, counts=counts, own_splits="split" in items.columns)
 
 
 def _task(fields: list[str], task_labels: list[str]) -> str:

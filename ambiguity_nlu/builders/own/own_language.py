@@ -38,7 +38,7 @@ def own_productions(name: str, roles: Roles) -> Data:
     rows = rows.group_by("id", maintain_order=True).agg(
         pl.col("split", "context").first(), pl.col("productions").explode().drop_nulls(), pl.col("producer").first()
     )
-    return Data(name, "productions", rows, {}, {"notes": []})
+    return Data(name, "productions", rows)
 
 
 def own_psychometric(name: str, roles: Roles) -> Data:
@@ -73,7 +73,7 @@ def own_psychometric(name: str, roles: Roles) -> Data:
     per_word = (pl.col("judgements") / pl.col("controls")).list.mean()
     rows = rows.with_columns(response=per_word if roles.all("words") else pl.col("judgements").list.mean())
     measure = "reading-time" if role == "times" else "acceptability"
-    return Data(name, "psychometric", rows, {}, {"task": "text", "measure": measure, "notes": []})
+    return Data(name, "psychometric", rows, task="text", measure=measure)
 
 
 def _context(frame: pl.DataFrame, name: str | None) -> pl.Series:

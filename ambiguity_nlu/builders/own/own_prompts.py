@@ -12,7 +12,7 @@ from ambiguity_nlu.template import RAW
 
 def own_prompts(name: str, roles: Roles, templated: bool) -> Data:
     """`templated` says that a template will follow, so that no column need be a prompt."""
-    frame, info = roles.frame, {}
+    frame = roles.frame
     ids = roles.text("id")
     if ids is None or ids.has_nulls() or ids.is_duplicated().any():
         if "id" in frame.columns:
@@ -27,21 +27,19 @@ def own_prompts(name: str, roles: Roles, templated: bool) -> Data:
     named = next((roles.one(role) for role in ("prompt", "text") if role in roles.named), None)
     prompt = named or roles.one("prompt") or (None if all(pair) else roles.one("text") or roles.one("context"))
     template = None
-    if all(pair):
-        info = {"task": "nli", "fields": ["premise", "hypothesis"]}
+    task, fields = ("nli", ["premise", "hypothesis"]) if all(pair) else (None, [])
     if prompt:
         rows, template = rows.with_columns(prompt=texts(frame, prompt, required=not templated, strip=False)), RAW
         if "text" not in rows.columns:
             rows = rows.with_columns(text="prompt")
     elif all(pair):
-        rows = rows.with_columns(roles.text(role, required=True) for role in info["fields"])
+        rows = rows.with_columns(roles.text(role, required=True) for role in fields)
         template = task_templates("nli")[0]
     elif not templated:
         raise roles.missing("the prompts", "prompt=NAME, or fill a --template from the columns")
     rows = rows.drop(LINE, "template", "prompt_hash", strict=False)
     if template is None or (template is RAW and rows["prompt"].has_nulls()):
-        return Data(name, "prompts", rows, {}, info)
+        return Data(name, "prompts", rows, task=task, fields=fields)
     templates = {template.name: template}
-    return Data(
-        name, "prompts", rendered(rows.with_columns(template=pl.lit(template.name)), templates), templates, info
-    )
+    rows = rendered(rows.with_columns(template=pl.lit(template.name)), templates)
+    return Data(name, "prompts", rows, templates, task=task, fields=fields)

@@ -1,9 +1,10 @@
 """Open the user's table and hand it to the builder for its kind."""
 
 import os
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import polars as pl
 
@@ -23,6 +24,13 @@ from ambiguity_nlu.readers.names import quoted
 from ambiguity_nlu.template import text_hash
 
 HUB_PREFIX = "hf:"
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """A table of polars, pandas, Arrow or their like."""
+
+    def filter(self, *args: Any, **keywords: Any) -> Any: ...
 
 
 def is_own(data: object) -> bool:
@@ -46,7 +54,7 @@ def own_data(
 
     Where `kind` is None, the columns decide. `prompts_first` then takes any table with a prompt column as prompts.
     """
-    frame, where, stem = _open(source, columns or {})
+    frame, where, stem = open_table(source, expected_names(columns or {}))
     name = name or stem
     try:
         roles = Roles.of(frame, columns or {})
@@ -69,12 +77,12 @@ def own_data(
 
 def summary(data: Data) -> str:
     """What labelling found, and what became of it."""
-    counts, rules = data.info["counts"], data.info.get("rules", {})
+    counts = data.counts
     return (
         f"{counts['clear']:,} clear, {counts['ambiguous']:,} ambiguous and {counts['undecided']:,} undecided items; "
         f"{counts['without_gold']:,} have no gold label. {data.rows.height:,} rows are kept"
-        + (", balanced in each split." if rules.get("balance") else ".")
-        + (f" `votes` counts {quoted(data.info['task_labels'])}." if data.rows["votes"].count() else "")
+        + (", balanced in each split." if data.rules.get("balance") else ".")
+        + (f" `votes` counts {quoted(data.task_labels)}." if data.rows["votes"].count() else "")
     )
 
 
@@ -93,7 +101,7 @@ def _kind(roles: Roles, prompts_first: bool) -> Kind:
     return "ambiguity" if has(*EVIDENCE) else "prompts"
 
 
-def _open(source: Any, columns: Columns) -> tuple[pl.DataFrame, str, str]:
+def open_table(source: Any, expected: Collection[str]) -> tuple[pl.DataFrame, str, str]:
     """The table, how messages call it, and its name."""
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         repo, _, config = source.removeprefix(HUB_PREFIX).partition(":")
@@ -105,16 +113,30 @@ def _open(source: Any, columns: Columns) -> tuple[pl.DataFrame, str, str]:
         stem = f"{stem}{path.suffix or '-own'}" if stem.lower() in CONFIGS else stem
         if path.is_dir():
             return _from_datasets(str(path), None), str(path), stem
-        return read_table(path, expected=expected_names(columns), places=True), str(path), stem
-    if isinstance(source, list | tuple):
-        frame = pl.DataFrame({"prompt": source} if all(isinstance(row, str) for row in source) else source)
-    elif type(source).__module__.startswith("datasets."):
-        frame = _as_frame(source)
-    else:
-        frame = pl.DataFrame(source)
+        return read_table(path, expected=expected, places=True), str(path), stem
+    try:
+        frame = _in_memory(source)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise BadInput(f"This {type(source).__name__} makes no table: {str(error).splitlines()[0]}") from None
     if frame.is_empty():
         raise BadInput("The table has no rows.")
     return frame, "The table", f"table-{text_hash(without_bytes(frame).write_json())[:8]}"
+
+
+def is_frame(source: object) -> bool:
+    """Whether it is some library's frame, which must not be iterated for its rows."""
+    return type(source).__name__ == "Dataset" or hasattr(type(source), "columns")
+
+
+def _in_memory(source: Any) -> pl.DataFrame:
+    if type(source).__name__ in ("Dataset", "DatasetDict"):
+        return _as_frame(source)
+    if isinstance(source, Mapping) or is_frame(source):
+        return pl.DataFrame(source.collect() if isinstance(source, pl.LazyFrame) else source)
+    rows = list(source)
+    if all(isinstance(row, Mapping) for row in rows):
+        return pl.DataFrame(rows, infer_schema_length=None)
+    return pl.DataFrame({"prompt": pl.Series(rows, dtype=pl.String)})
 
 
 def _from_datasets(path: str, config: str | None) -> pl.DataFrame:

@@ -9,7 +9,6 @@ import polars as pl
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import column, find_column, texts
 from ambiguity_nlu.readers.names import header, place, quoted
-from ambiguity_nlu.readers.prompts import PROMPT_NAMES, TEXT_NAMES
 
 Columns = Mapping[str, str | Sequence[str]]
 
@@ -18,8 +17,8 @@ USUAL_NAMES = {
     "split": ("split",),
     "group": ("group",),
     "source": ("source", "corpus"),
-    "prompt": PROMPT_NAMES,
-    "text": TEXT_NAMES,
+    "prompt": ("prompt", "prompts", "instruction"),
+    "text": ("text", "sentence", "comment"),
     "premise": ("premise", "sentence1"),
     "hypothesis": ("hypothesis", "sentence2"),
     "label": ("label", "annotation"),

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput, StoreError
-from ambiguity_nlu.featurestore.compute.segment_writer import Writer
+from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.compute.runner import Runner
+from ambiguity_nlu.featurestore.compute.segment_writer import SegmentWriter
 from ambiguity_nlu.featurestore.models.model import Model
-from ambiguity_nlu.featurestore.models.runtime import Counts
 from ambiguity_nlu.featurestore.storage.keys import Keys
 from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, runs
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.progress import note, progress
 
 if TYPE_CHECKING:
     from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 LOOKUP_PROMPTS = 16_384
 WINDOW_PROMPTS = 4096
@@ -33,9 +34,14 @@ ANNOUNCED_BYTES = 100_000_000
 class Request:
     model: Model
     keys: Keys
-    layers: list[int]
-    """Rising, without repeats."""
+    asked: list[int]
+    """The layers, in the order asked."""
     allow_empty: bool = False
+
+    @property
+    def layers(self) -> list[int]:
+        """Rising, without repeats."""
+        return sorted(set(self.asked))
 
     def only(self, rows: Array | list[bool]) -> Request:
         return replace(self, keys=self.keys[rows])
@@ -60,7 +66,7 @@ class Missing:
             yield self.rows[alike], np.array(layers)[self.layers[alike[0]]].tolist()
 
 
-def survey(store: FeatureStore, request: Request) -> Missing:
+def survey(store: Storage, request: Request) -> Missing:
     keys = request.keys
     lacking, unrecorded = np.zeros((len(keys), len(request.layers)), bool), np.zeros(len(keys), bool)
     for start in range(0, len(keys), LOOKUP_PROMPTS):
@@ -72,27 +78,25 @@ def survey(store: FeatureStore, request: Request) -> Missing:
     return Missing(rows, lacking[rows], np.flatnonzero(unrecorded))
 
 
-def fill(store: FeatureStore, request: Request) -> Counts:
-    missing = survey(store, request)
+def fill_vectors(runner: Runner, request: Request) -> Counts:
+    missing = survey(runner.store, request)
     if len(missing.rows):
-        check(store, request, missing)
+        check(runner, request, missing)
         with progress("Extracting", len(missing.rows), "prompts") as advance:
-            if store.workers.remote:
-                parts = store.workers.parts(len(missing.rows), WINDOW_PROMPTS)
-                for done in store.workers.map(store, _job, (request.only(missing.rows[part]) for part in parts)):
+            if runner.workers.remote:
+                parts = runner.workers.parts(len(missing.rows), WINDOW_PROMPTS)
+                for done in runner.map(_job, (request.only(missing.rows[part]) for part in parts)):
                     advance(done)
             else:
-                compute(store, request, missing, advance)
-    record(store, request, missing)
-    counts = Counts(len(missing.rows), len(request.keys) - len(missing.rows))
-    store.counts += counts
-    return counts
+                compute(runner, request, missing, advance)
+    record(runner.store, request, missing)
+    return Counts(len(missing.rows), len(request.keys) - len(missing.rows))
 
 
-def check(store: FeatureStore, request: Request, missing: Missing) -> None:
+def check(runner: Runner, request: Request, missing: Missing) -> None:
     """Refuse a run that cannot end well, before any of it is done."""
+    store, model, keys, rows = runner.store, request.model, request.keys, np.sort(missing.rows)
     store.folder.create()
-    model, keys, rows = request.model, request.keys, np.sort(missing.rows)
     sizes = np.fromiter((len(prompt.encode()) for prompt in keys.prompts[rows]), np.int64, len(rows))
     for row, size in zip(rows.tolist(), sizes.tolist(), strict=True):
         if not request.allow_empty and not keys.prompts[row].strip():
@@ -103,7 +107,7 @@ def check(store: FeatureStore, request: Request, missing: Missing) -> None:
     unpooled, chat = keys.readout.pooling == "none", any(template.chat for template in keys.templates)
     doubtful = rows if unpooled or chat else rows[sizes + 8 > model.max_tokens]
     windows = map(request.only, _windows(keys, doubtful))
-    counted = sum(store.workers.map(store, _count_tokens, windows)) if len(doubtful) else 0
+    counted = sum(runner.map(_count_tokens, windows)) if len(doubtful) else 0
 
     widths = np.array(model.widths(keys.readout.pooling))[request.layers]
     values = missing.layers.sum(axis=0) @ widths * (counted / len(rows) if unpooled else 1)
@@ -117,13 +121,13 @@ def check(store: FeatureStore, request: Request, missing: Missing) -> None:
         note(f"This run adds {needed / 1e9:,.2f} GB to {store.path}, which has {free / 1e9:,.1f} GB free.")
 
 
-def compute(store: FeatureStore, request: Request, missing: Missing, advance: Callable[[int], None]) -> None:
+def compute(runner: Runner, request: Request, missing: Missing, advance: Callable[[int], None]) -> None:
     from ambiguity_nlu.featurestore.engine.states import reader_of
 
-    loaded = request.model.load()
-    store.remember_templates(request.keys.templates)
+    loaded = runner.load(request.model)
+    runner.store.remember_templates(request.keys.templates)
     for alike, layers in missing.groups(request.layers):
-        with Writer(store, request, layers) as writer:
+        with SegmentWriter(runner.store, request.model, request.keys, layers) as writer:
             for rows in _windows(request.keys, alike):
                 ids = _token_ids(loaded, request, rows)
                 for batch in reader_of(loaded).read(ids, layers, request.keys.readout.pooling):
@@ -131,7 +135,7 @@ def compute(store: FeatureStore, request: Request, missing: Missing, advance: Ca
                     advance(len(batch.prompts))
 
 
-def record(store: FeatureStore, request: Request, missing: Missing) -> None:
+def record(store: Storage, request: Request, missing: Missing) -> None:
     """Give keys to the prompts whose vectors were computed under another template."""
     rows = np.setdiff1d(missing.unrecorded, missing.rows[missing.layers.all(axis=1)])
     if len(rows) and store.writable:
@@ -142,14 +146,14 @@ def record(store: FeatureStore, request: Request, missing: Missing) -> None:
             store.index.commit(keys.table(), request.layers)
 
 
-def _job(store: FeatureStore, request: Request) -> int:
+def _job(runner: Runner, request: Request) -> int:
     """A worker's part. If another worker died doing it, what that one committed is not done again."""
-    compute(store, request, survey(store, request), lambda done: None)
+    compute(runner, request, survey(runner.store, request), lambda done: None)
     return len(request.keys)
 
 
-def _count_tokens(store: FeatureStore, request: Request) -> int:
-    return sum(map(len, _token_ids(request.model.load(), request, np.arange(len(request.keys)))))
+def _count_tokens(runner: Runner, request: Request) -> int:
+    return sum(map(len, _token_ids(runner.load(request.model), request, np.arange(len(request.keys)))))
 
 
 def _as_rows(array: Array) -> Array:
@@ -172,9 +176,11 @@ def _windows(keys: Keys, rows: Array) -> Iterator[Array]:
 
 
 def _token_ids(loaded: Loaded, request: Request, rows: Array) -> list[list[int]]:
+    from ambiguity_nlu.featurestore.engine.vocabulary import start_token
+
     keys, model = request.keys[rows], request.model
-    keep, _, cap = keys.readout.truncation.partition(":")
-    limit = min(int(cap or model.max_tokens), model.max_tokens)
+    truncation = keys.readout.truncation
+    limit = min(truncation.cap or model.max_tokens, model.max_tokens)
     chat = np.array([template.chat for template in keys.templates])
     encoded = {
         wrapped: iter(loaded.encode(keys.prompts[chat == wrapped].tolist(), wrapped)) for wrapped in (False, True)
@@ -182,14 +188,14 @@ def _token_ids(loaded: Loaded, request: Request, rows: Array) -> list[list[int]]
     result = []
     for row, prompt, wrapped in zip(keys.rows.tolist(), keys.prompts, chat.tolist(), strict=True):
         ids = next(encoded[wrapped])
-        if len(ids) > limit and keep == "none":
+        if len(ids) > limit and not truncation:
             raise BadInput(
                 f"Prompt {row + 1} ({prompt[:40]!r}…) has {len(ids):,} tokens, and {model.name} takes {limit:,}. "
                 'Shorten it, or keep its end with --truncate (in Python, truncate="end").'
             )
         if len(ids) > limit:
-            ids = loaded.truncated(prompt, wrapped, keep, limit)
+            ids = loaded.truncated(prompt, wrapped, truncation.keep, limit)
         if not ids and not request.allow_empty:
             raise BadInput(f"Prompt {row + 1} ({prompt[:40]!r}) has no token. Remove it, or give it text.")
-        result.append(ids or [loaded.tokenizer.bos_token_id or loaded.tokenizer.eos_token_id or 0])
+        result.append(ids or [start_token(loaded)])
     return result

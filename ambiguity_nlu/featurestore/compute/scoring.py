@@ -1,44 +1,32 @@
 """Log-probabilities of utterances and labels: compute those that the store lacks, and read them back."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.compute.row_writer import stored, writing
-from ambiguity_nlu.featurestore.compute.sampling import language_model
-from ambiguity_nlu.featurestore.models.runtime import Counts
+from ambiguity_nlu.featurestore.compute.runner import Runner
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.storage.tables.model_outputs import LABEL_SCORES, SURPRISAL
 from ambiguity_nlu.progress import progress
-from ambiguity_nlu.template import RAW, Template, text_hash
+from ambiguity_nlu.template import Template, Templates, text_hash
+from ambiguity_nlu.truncation import Truncation
 
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.models.model import Model
-    from ambiguity_nlu.featurestore.store import FeatureStore, ModelName, Templates
-
-JOINS = ("space", "newline", "none", "separate")
+Join = Literal["space", "newline", "none", "separate"]
 """What stands between a context and its utterance. `separate` is nothing, with each of the two tokenised alone."""
 
 
-def surprisal(
-    store: FeatureStore,
-    contexts: Sequence[str],
-    utterances: Sequence[str],
-    model: ModelName,
-    join: str = "space",
-    truncate: bool = False,
-) -> pl.DataFrame:
+def score_utterances(
+    runner: Runner, model: Model, contexts: Sequence[str], utterances: Sequence[str], join: Join, truncation: Truncation
+) -> tuple[pl.DataFrame, Counts]:
     """A row of the `surprisal` table, in nats, for each utterance after its context, in the order asked."""
-    if join not in JOINS:
-        raise BadInput(f"Unknown join {join!r}. Choose from: {', '.join(JOINS)}.")
-    model = language_model(store, model)
     hashed = cache(text_hash)
     wanted = pl.DataFrame(
         {
@@ -52,24 +40,19 @@ def surprisal(
         schema_overrides=dict.fromkeys(("model_id", "context_hash", "utterance_hash", "joined"), pl.String),
     )
     keys = wanted.drop("context", "utterance")
-    if (lacking := _lacking(store, SURPRISAL, wanted, keys, truncate)).height:
-        _score_utterances(store, model, lacking.to_dicts(), join, truncate)
-    return _in_order(store, SURPRISAL, keys, truncate)
+    lacking, counts = _lacking(runner.store, SURPRISAL, wanted, keys, truncation)
+    if lacking.height:
+        _run_utterances(runner, model, lacking.to_dicts(), join, bool(truncation))
+    return _in_order(runner.store, SURPRISAL, keys, truncation), counts
 
 
-def label_logprobs(
-    store: FeatureStore,
-    prompts: Sequence[str],
-    labels: Sequence[str],
-    model: ModelName,
-    template: Templates = RAW,
-    truncate: bool | str | None = False,
-) -> np.ndarray:
+def score_labels(
+    runner: Runner, model: Model, prompts: Sequence[str], labels: Sequence[str], template: Templates, cut: Truncation
+) -> tuple[np.ndarray, Counts]:
     """[prompts, labels]: the log-probability of each whole label as the answer to each rendered prompt."""
-    model, truncate = language_model(store, model), bool(truncate)
     templates = [template] * len(prompts) if isinstance(template, Template) else list(template)
     if not len(prompts) or not len(labels):
-        return np.empty((len(prompts), len(labels)))
+        return np.empty((len(prompts), len(labels))), Counts()
     asked = pl.DataFrame(
         {
             "model_id": model.id,
@@ -82,39 +65,39 @@ def label_logprobs(
     )
     wanted = asked.join(pl.DataFrame({"label": list(labels)}), how="cross", maintain_order="left_right")
     keys = wanted.drop("prompt", "chat")
-    if (lacking := _lacking(store, LABEL_SCORES, wanted, keys, truncate)).height:
-        store.remember_templates(templates)
-        for (chat,), rows in lacking.group_by("chat"):
-            _score_labels(store, model, rows, bool(chat), truncate)
-    return _in_order(store, LABEL_SCORES, keys, truncate)["logprob"].to_numpy().reshape(len(prompts), -1).copy()
+    lacking, counts = _lacking(runner.store, LABEL_SCORES, wanted, keys, cut)
+    for (chat,), rows in lacking.group_by("chat"):
+        runner.store.remember_templates(templates)
+        _run_labels(runner, model, rows, bool(chat), bool(cut))
+    logprobs = _in_order(runner.store, LABEL_SCORES, keys, cut)["logprob"]
+    return logprobs.to_numpy().reshape(len(prompts), -1).copy(), counts
 
 
 def _lacking(
-    store: FeatureStore, table: Table, wanted: pl.DataFrame, keys: pl.DataFrame, truncate: bool
-) -> pl.DataFrame:
+    store: Storage, table: Table, wanted: pl.DataFrame, keys: pl.DataFrame, truncation: Truncation
+) -> tuple[pl.DataFrame, Counts]:
     distinct = wanted.unique(keys.columns, maintain_order=True)
-    lacking = distinct.join(stored(store, table, keys, truncate), on=keys.columns, how="anti", maintain_order="left")
+    lacking = distinct.join(stored(store, table, keys, truncation), on=keys.columns, how="anti", maintain_order="left")
     if lacking.height:
         store.folder.create()
-    store.counts += Counts(lacking.height, distinct.height - lacking.height)
-    return lacking
+    return lacking, Counts(lacking.height, distinct.height - lacking.height)
 
 
-def _in_order(store: FeatureStore, table: Table, keys: pl.DataFrame, truncate: bool) -> pl.DataFrame:
+def _in_order(store: Storage, table: Table, keys: pl.DataFrame, truncation: Truncation) -> pl.DataFrame:
     # Beside longer labels a prompt may have been cut, where beside these it need not be.
-    rows = stored(store, table, keys, truncate).sort("truncated").unique(keys.columns, keep="first")
+    rows = stored(store, table, keys, truncation).sort("truncated").unique(keys.columns, keep="first")
     return keys.join(rows, on=keys.columns, how="left", maintain_order="left")
 
 
-def _score_utterances(store: FeatureStore, model: Model, rows: list[dict[str, Any]], join: str, truncate: bool) -> None:
+def _run_utterances(runner: Runner, model: Model, rows: list[dict[str, Any]], join: str, truncate: bool) -> None:
     from ambiguity_nlu.featurestore.engine import scorer, utterances, vocabulary
 
-    loaded = model.load(head=True)
+    loaded = runner.load(model, head=True)
     inputs = utterances.tokenise(loaded, [(row["context"], row["utterance"]) for row in rows], join, truncate)
     boundaries = vocabulary.boundaries(loaded)
     piece = cache(lambda token: loaded.tokenizer.decode([token], clean_up_tokenization_spaces=False))
 
-    with progress("Scoring", len(rows), "utterances") as advance, writing(store, SURPRISAL, advance) as add:
+    with progress("Scoring", len(rows), "utterances") as advance, writing(runner.store, SURPRISAL, advance) as add:
 
         def emit(number: int, scores: scorer.TokenScores) -> None:
             tokens, words = inputs[number].tokens, re.findall(r"\S+", rows[number]["utterance"], re.ASCII)
@@ -128,16 +111,16 @@ def _score_utterances(store: FeatureStore, model: Model, rows: list[dict[str, An
         scorer.score(loaded, [(each.prompt, each.tokens) for each in inputs], emit, boundaries)
 
 
-def _score_labels(store: FeatureStore, model: Model, lacking: pl.DataFrame, chat: bool, truncate: bool) -> None:
+def _run_labels(runner: Runner, model: Model, lacking: pl.DataFrame, chat: bool, truncate: bool) -> None:
     from ambiguity_nlu.featurestore.engine import scorer, utterances
 
-    loaded = model.load(head=True)
+    loaded = runner.load(model, head=True)
     prompts, labels = (lacking[name].unique(maintain_order=True).to_list() for name in ("prompt", "label"))
     answers = dict(zip(prompts, utterances.tokenise_labels(loaded, prompts, labels, chat, truncate), strict=True))
     inputs = [answers[prompt][labels.index(label)] for prompt, label in lacking.select("prompt", "label").iter_rows()]
     rows = lacking.drop("prompt", "chat").to_dicts()
 
-    with progress("Scoring", len(rows), "labels") as advance, writing(store, LABEL_SCORES, advance) as add:
+    with progress("Scoring", len(rows), "labels") as advance, writing(runner.store, LABEL_SCORES, advance) as add:
 
         def emit(number: int, scores: scorer.TokenScores) -> None:
             add(rows[number] | {"logprob": float(scores.tokens.sum()), "truncated": inputs[number].truncated})

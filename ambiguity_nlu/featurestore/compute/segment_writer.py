@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from ambiguity_nlu.errors import ModelError
-from ambiguity_nlu.featurestore.models.runtime import COMMIT_SECONDS
+from ambiguity_nlu.featurestore.compute.runner import COMMIT_SECONDS
+from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.storage import segments
 from ambiguity_nlu.featurestore.storage.keys import Keys
 from ambiguity_nlu.featurestore.storage.segments import Array
+from ambiguity_nlu.featurestore.storage.storage import Storage
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ambiguity_nlu.featurestore.compute.extraction import Request
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 SEGMENT_BYTES = 32 * 2**20
 KEY_BYTES = 2048
@@ -32,11 +32,11 @@ class _Part(NamedTuple):
     vectors: list[Array]
 
 
-class Writer:
+class SegmentWriter:
     """On leaving, even by Ctrl-C or an error, it commits what it has been given."""
 
-    def __init__(self, store: FeatureStore, request: Request, layers: list[int]) -> None:
-        self.store, self.request, self.layers = store, request, layers
+    def __init__(self, store: Storage, model: Model, keys: Keys, layers: list[int]) -> None:
+        self.store, self.model, self.keys, self.layers = store, model, keys, layers
         self._parts: list[_Part] = []
         self._bytes = 0
         self._since = time.monotonic()
@@ -52,14 +52,14 @@ class Writer:
             self._flush()  # Waits for the commit that the first one began.
 
     def add(self, rows: Array, lengths: Sequence[int], vectors: Sequence[Tensor]) -> None:
-        """Take each layer's vectors for these prompts of the request, which have so many tokens each."""
-        tokens = np.array(lengths) if self.request.keys.readout.pooling == "none" else np.ones(len(rows), int)
+        """Take each layer's vectors for these rows of the keys, which have so many tokens each."""
+        tokens = np.array(lengths) if self.keys.readout.pooling == "none" else np.ones(len(rows), int)
         arrays = [segments.as_raw(values) for values in vectors]
         for layer, values in zip(self.layers, arrays, strict=True):
             if not (finite := np.isfinite(segments.as_float32(values)).all(axis=1)).all():
-                row = np.repeat(self.request.keys.rows[rows], tokens)[~finite].min()
+                row = np.repeat(self.keys.rows[rows], tokens)[~finite].min()
                 raise ModelError(
-                    f"Layer {layer} of {self.request.model.name} is not finite in {self.request.model.dtype} for "
+                    f"Layer {layer} of {self.model.name} is not finite in {self.model.dtype} for "
                     f"prompt {row + 1}, so it was not stored. "
                     "Use a dtype with more range: bfloat16 or float32."
                 )
@@ -82,10 +82,10 @@ class Writer:
             layer: np.concatenate([part.vectors[column] for part in parts]) for column, layer in enumerate(self.layers)
         }
         parts.clear()
-        commit(self.store, self.request.keys[rows], joined, tokens)
+        commit(self.store, self.keys[rows], joined, tokens)
 
 
-def commit(store: FeatureStore, keys: Keys, vectors: Mapping[int, Array], tokens: Array) -> None:
+def commit(store: Storage, keys: Keys, vectors: Mapping[int, Array], tokens: Array) -> None:
     """Store each layer's vectors for these keys, which have `tokens` rows each."""
     with segments.staged(store.folder, vectors) as new:
         store.index.commit(keys.table(), list(vectors), new, tokens)

@@ -1,21 +1,17 @@
 """Copy stored vectors out of their segments, in the order asked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput, DamagedStore, StoreError
-from ambiguity_nlu.featurestore.compute.extraction import Request, fill
-from ambiguity_nlu.featurestore.models.runtime import Counts
+from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.compute.extraction import Request, fill_vectors
+from ambiguity_nlu.featurestore.compute.runner import Runner
 from ambiguity_nlu.featurestore.storage.index import Places
 from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, Segment, as_tensor, runs, spans
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 
 @dataclass(frozen=True)
@@ -53,29 +49,30 @@ class Selection:
         return result
 
 
-def select(store: FeatureStore, request: Request, layers: list[int]) -> Selection:
-    """Find these layers of the request's prompts, after computing whatever is missing."""
-    model, pooling = request.model, request.keys.readout.pooling
+def select(runner: Runner, request: Request) -> tuple[Selection, Counts]:
+    """Find the request's vectors, after computing whatever is missing."""
+    store, model, layers, pooling = runner.store, request.model, request.asked, request.keys.readout.pooling
     widths = {model.widths(pooling)[layer]: layer for layer in layers}
     if len(widths) > 1:
         found = " and ".join(f"layer {layer} is {width} wide" for width, layer in widths.items())
         raise BadInput(f"In {model.name}, {found}, so they make no one tensor. Ask for them separately.")
     places = store.index.locate(request.keys.numbers(), request.layers)
     if places.keyed.all():
-        store.counts += Counts(reused=len(request.keys))
+        counts = Counts(reused=len(request.keys))
     else:
-        fill(store, request)
+        counts = fill_vectors(runner, request)
         places = store.index.locate(request.keys.numbers(), request.layers)
     if not places.segment.all():
         raise StoreError("These rows were removed from the store while they were being read. Repeat the command.")
     if layers != request.layers:
         places = places[:, np.searchsorted(request.layers, layers)]
-    return Selection(store.folder.segments, places, layers, next(iter(widths)), model.dtype, pooling == "none")
+    return Selection(store.folder.segments, places, layers, next(iter(widths)), model.dtype, pooling == "none"), counts
 
 
-def read(store: FeatureStore, request: Request, layers: list[int]) -> Any:
+def read_vectors(runner: Runner, request: Request) -> tuple[Any, Counts]:
+    selection, counts = select(runner, request)
     try:
-        return select(store, request, layers).read()
+        return selection.read(), counts
     except (DamagedStore, FileNotFoundError):
         # Upkeep may have moved the rows and deleted their files since they were found. Real damage fails again.
-        return select(store, request, layers).read()
+        return select(runner, request)[0].read(), counts

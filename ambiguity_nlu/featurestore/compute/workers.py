@@ -1,22 +1,18 @@
 """Where models run: in this process, or on dask workers that write to the same folder."""
 
-from __future__ import annotations
-
 import logging
 import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ambiguity_nlu.errors import AmbiError, BadInput, StoreError
+from ambiguity_nlu.featurestore.storage.folder import Folder
 from ambiguity_nlu.progress import note
 
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
-
-Result = TypeVar("Result")
+Done = TypeVar("Done")
 Shard = tuple[int, int]
 """Part I of N. I is taken modulo N, so job arrays may count from 0 or from 1."""
 
@@ -45,16 +41,16 @@ class Workers:
         size = max(1, min(most, -(-count // (4 * max(1, len(self._connected().nthreads()))))))
         return [slice(start, start + size) for start in range(0, count, size)]
 
-    def map(self, store: FeatureStore, function: Callable[..., Result], jobs: Iterable[Any]) -> Iterator[Result]:
-        """`function(store, job)` for each job, in any order. A job whose worker dies is run again by another."""
+    def map(self, function: Callable[[Any], Done], jobs: Iterable[Any], folder: Folder) -> Iterator[Done]:
+        """`function(job)` for each job, in any order. A job whose worker dies is run again by another."""
         if not self.remote:
-            yield from (function(store, job) for job in jobs)
+            yield from map(function, jobs)
             return
         client, jobs = self._connected(), iter(jobs)
         from distributed import KilledWorker, as_completed
 
-        store.folder.create()
-        submitted = (client.submit(_work, function, store, _Opaque(job), pure=False) for job in jobs)
+        folder.create()
+        submitted = (client.submit(_work, function, folder, _Opaque(job), pure=False) for job in jobs)
         running = as_completed(list(islice(submitted, JOBS_IN_FLIGHT)), loop=client.loop)
         try:
             for future in running:
@@ -110,13 +106,13 @@ class _Opaque:
         self.value = value
 
 
-def _work(function: Callable[..., Result], store: FeatureStore, job: _Opaque) -> Result | AmbiError:
+def _work(function: Callable[[Any], Done], folder: Folder, job: _Opaque) -> Done | AmbiError:
     """A user's mistake is returned, as a worker would log a raised one with its traceback."""
-    if not store.folder.exists:
-        return StoreError(f"A worker cannot see {store.path}. Keep the store on a file system that all workers share.")
+    if not folder.exists:
+        return StoreError(f"A worker cannot see {folder.path}. Keep the store on a file system that all workers share.")
     try:
         with _ONE_MODEL_RUN:
-            return function(store, job.value)
+            return function(job.value)
     except AmbiError as error:
         return error
 

@@ -22,7 +22,8 @@ def end_tokens(loaded: Loaded) -> frozenset[int]:
 
 def start_token(loaded: Loaded) -> int:
     """What a decoder has read when it has read nothing: BOS, or else the token that parts documents."""
-    tokenizer, stated = loaded.tokenizer, loaded.module.generation_config.bos_token_id
+    tokenizer, settings = loaded.tokenizer, getattr(loaded.module, "generation_config", loaded.module.config)
+    stated = getattr(settings, "bos_token_id", None)
     # Chat models that were trained without a BOS may give that name to the marker of a turn, which wants a role next.
     adds_bos = loaded.encode([""])[0][:1] == [tokenizer.bos_token_id]
     separator = None if adds_bos else tokenizer.get_added_vocab().get("<|endoftext|>")

@@ -1,19 +1,15 @@
 """A model as the store knows it: enough to read its results without its files."""
 
-from __future__ import annotations
-
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import index
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.storage.keys import Pooling
 from ambiguity_nlu.template import text_hash
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
-    from ambiguity_nlu.featurestore.models.registry import Registry
 
 Layers = Iterable[int] | int | str | None
 """All, or numbers as in `hidden_states` (negative ones count from the end), or text such as `4,8-12`."""
@@ -37,15 +33,17 @@ class Model:
     modules: list[dict[str, Any]] | None = field(compare=False, repr=False)
     """A sentence embedder's modules.json."""
     _widths: dict[str, list[int]] = field(compare=False, repr=False)
-    _registry: Registry = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, row: dict[str, Any], name: str) -> "Model":
+        """From its row of the `models` table."""
+        same = ("content", "dtype", "architecture", "kind", "max_tokens", "has_chat_template")
+        widths = {"encoder": row["widths"], "decoder": row["decoder_widths"] or row["widths"]}
+        modules = json.loads(row["modules"])
+        return cls(row["model_id"], name, **{key: row[key] for key in same}, modules=modules, _widths=widths)
 
     @property
-    def on_disk(self) -> bool:
-        """Whether it can be run without a download."""
-        return self._registry.folder(self.name, self.content, download=False) is not None
-
-    @property
-    def default_pooling(self) -> str:
+    def default_pooling(self) -> Pooling:
         return "first" if self.kind == "encoder" else "last"
 
     def stack(self, pooling: str) -> str:
@@ -73,10 +71,6 @@ class Model:
             fault = f"has no layer {outside[0]}" if outside else "was asked for no layer"
             raise BadInput(f"{self.name} {fault}. Its layers are 0 (the embedding) to {count - 1}.")
         return [layer % count for layer in numbers]
-
-    def load(self, head: bool = False) -> Loaded:
-        """Load the weights, unless they are those the store loaded last."""
-        return self._registry.load(self.name, self.content, self.dtype, head)
 
 
 def model_id(content: str, dtype: str) -> str:

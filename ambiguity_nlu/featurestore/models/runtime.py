@@ -1,4 +1,4 @@
-"""How models are run, and how much running was needed."""
+"""How models are run."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from ambiguity_nlu.errors import ModelError
 if TYPE_CHECKING:
     import torch
 
-COMMIT_SECONDS = 5.0
-"""Finished work waits this long for more to share its commit, and so this is what a kill can cost."""
+DTYPES = ("float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True)
@@ -23,20 +22,6 @@ class Runtime:
     device_map: str | None = None
     """`auto` spreads a model over all devices."""
     trust_remote_code: bool = False
-
-
-@dataclass(frozen=True)
-class Counts:
-    """Prompts, samples or scored texts: those that a model ran on, and those that the store already held."""
-
-    computed: int = 0
-    reused: int = 0
-
-    def __add__(self, other: Counts) -> Counts:
-        return Counts(self.computed + other.computed, self.reused + other.reused)
-
-    def __str__(self) -> str:
-        return f"{self.computed} computed, {self.reused} reused"
 
 
 def pick_device(device: str | None) -> torch.device:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ambiguity_nlu.errors import DamagedStore, StoreError
+from ambiguity_nlu.whole_files import put_in_place
 
 FORMAT = 1
 MARKER = "store.json"
@@ -51,7 +52,7 @@ class Folder:
         if not self.exists:
             with self.staged() as staged:
                 staged.write_text(json.dumps({"format": FORMAT}) + "\n")
-                publish(staged, self.path / MARKER)
+                put_in_place(staged, self.path / MARKER)
 
     def lock(self, name: str = "commit") -> AbstractContextManager[Any]:
         """An operating-system lock, which a killed process lets go of."""
@@ -84,26 +85,8 @@ def check_format(marker: bytes, place: str) -> None:
         raise StoreError(f"{place} is in store format {found}; this release reads {FORMAT}. Upgrade ambiguity-nlu.")
 
 
-def publish(staged: Path, target: Path) -> None:
-    """Sync, then rename: after a crash the target is whole or absent."""
-    if not target.parent.exists():
-        target.parent.mkdir(exist_ok=True)
-        sync(target.parent.parent)
-    sync(staged)
-    staged.replace(target)
-    sync(target.parent)
-
-
 def names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)  # noqa: PTH208 (every read lists a folder, and Path objects cost ten times more)
     except FileNotFoundError:
         return []
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -9,9 +9,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ambiguity_nlu.featurestore.storage.folder import publish
 from ambiguity_nlu.featurestore.storage.log import Commit, Log
 from ambiguity_nlu.featurestore.storage.segments import Array, Staged, file_name
+from ambiguity_nlu.whole_files import put_in_place
 
 COLUMNS = "input_high, input_low, template_id, segment, row, tokens, layers"
 
@@ -90,7 +90,7 @@ class Index:
             if not len(position):
                 return
             if new and not taken.all():
-                publish(new.path, self.log.folder.segments / file_name(new.id))
+                put_in_place(new.path, self.log.folder.segments / file_name(new.id))
             cells = {
                 "position": position,
                 "layer": np.asarray(layers)[column],

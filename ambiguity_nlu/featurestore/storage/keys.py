@@ -1,10 +1,10 @@
 """What identifies a stored vector."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,9 @@ import pyarrow as pa
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.storage.segments import Array
 from ambiguity_nlu.template import Template
+from ambiguity_nlu.truncation import Truncation
 
-POOLINGS = ("last", "first", "mean", "max", "none")
+Pooling = Literal["last", "first", "mean", "max", "none"]
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,7 @@ class Readout:
     pooling: str
     stack: str
     """`encoder` or `decoder`."""
-    truncation: str
-    """`none`, or the part kept (`start` or `end`), with a cap in tokens if it is not the model's: `start:100`."""
-
-    def __post_init__(self) -> None:
-        if self.pooling not in POOLINGS:
-            raise BadInput(f"Unknown pooling {self.pooling!r}. Choose from: {', '.join(POOLINGS)}.")
-        if not re.fullmatch(r"none|(start|end)(:[1-9]\d*)?", self.truncation):
-            raise BadInput(f"Unknown truncation {self.truncation!r}. Name the part to keep: end, start or start:100.")
+    truncation: Truncation
 
 
 @dataclass(frozen=True)
@@ -76,7 +70,7 @@ class Keys:
         """The columns of the `keys` table that say what a vector is, without those that say where."""
         return pa.table(
             {
-                **{name: pa.repeat(value, len(self)) for name, value in vars(self.readout).items()},
+                **{name: pa.repeat(str(value), len(self)) for name, value in vars(self.readout).items()},
                 "prompt": self.prompts.tolist(),
                 "prompt_hash": [hashlib.sha256(prompt.encode()).hexdigest() for prompt in self.prompts],
                 "template": [template.name for template in self.templates],
@@ -98,6 +92,8 @@ def _digests(prompts: Sequence[str]) -> Array:
 
 @lru_cache(maxsize=1024)
 def _numbers(readout: Readout, template: Template) -> tuple[int, ...]:
-    salt = hashlib.sha256("\n".join([*vars(readout).values(), "chat" if template.chat else "plain"]).encode()).digest()
+    salt = hashlib.sha256(
+        "\n".join([*map(str, vars(readout).values()), "chat" if template.chat else "plain"]).encode()
+    ).digest()
     named = hashlib.sha256(f"{template.hash}\n{template.name}".encode()).digest()
     return tuple(np.frombuffer(salt[:16] + named[:8], "<i8").tolist())

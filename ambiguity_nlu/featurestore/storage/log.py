@@ -4,7 +4,6 @@
 one rename can add rows, fold small files into one, or rewrite the whole table.
 """
 
-import glob
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -15,8 +14,10 @@ import duckdb
 import xxhash
 
 from ambiguity_nlu.errors import DamagedStore
-from ambiguity_nlu.featurestore.storage.folder import REPAIR, Folder, names_in, publish
+from ambiguity_nlu.featurestore.storage.folder import REPAIR, Folder, names_in
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
+from ambiguity_nlu.sql_text import literal, read_parquet
+from ambiguity_nlu.whole_files import put_in_place
 
 FOLD = 64
 """Every 64th commit takes in the single commits before it, which keeps the files that a reader opens few."""
@@ -98,7 +99,7 @@ class Log:
             except duckdb.IOException as error:
                 raise OSError(str(error)) from error
             commit = Commit(first, last, checksum(staged))
-            publish(staged, self.path / commit.name)
+            put_in_place(staged, self.path / commit.name)
 
 
 @lru_cache(maxsize=65_536)
@@ -136,13 +137,3 @@ def checksum(path: Path) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
-
-
-def literal(text: object) -> str:
-    """Text as an SQL string, for the places that take no parameter."""
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def read_parquet(paths: Iterable[Path]) -> str:
-    files = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return f"read_parquet([{files}], hive_partitioning = false)"

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from ambiguity_nlu.errors import DamagedStore
-from ambiguity_nlu.featurestore.storage.folder import REPAIR, Folder, sync
+from ambiguity_nlu.featurestore.storage.folder import REPAIR, Folder
+from ambiguity_nlu.whole_files import sync
 
 if TYPE_CHECKING:
     from torch import Tensor

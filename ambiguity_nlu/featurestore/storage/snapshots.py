@@ -1,34 +1,29 @@
 """Datasets' rows, kept by content hash, so that a rebuild cannot change the labels under an old result."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ambiguity_nlu.data import Data, without_bytes
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.core import EXAMPLES, SNAPSHOT_USES, SNAPSHOTS
 from ambiguity_nlu.template import Template
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 PART_ROWS = 50_000
 _NUMERIC = {"label": pl.Int32(), "votes": pl.List(pl.Int32)}
 
 
-def save(store: FeatureStore, data: Data) -> str:
+def save(store: Storage, data: Data) -> str:
     """Make `data` its config's latest snapshot. Other renderings of the same rows join that snapshot."""
     built = data.base or data
     about = {
         "kind": built.kind,
-        "info": json.dumps(built.info, sort_keys=True),
+        "info": json.dumps(built.details(), sort_keys=True),
         "templates": json.dumps([asdict(built.templates[name]) for name in sorted(built.templates)]),
     }
     digest = hashlib.sha256(json.dumps(about).encode())
@@ -59,7 +54,7 @@ def save(store: FeatureStore, data: Data) -> str:
     return name["snapshot"]
 
 
-def load(store: FeatureStore, config: str) -> Data | None:
+def load(store: Storage, config: str) -> Data | None:
     found = store.sql(
         "FROM stored.snapshots SEMI JOIN snapshot_uses USING (config, snapshot) WHERE config = ?", [config]
     )
@@ -67,7 +62,7 @@ def load(store: FeatureStore, config: str) -> Data | None:
         return None
     row = found.row(0, named=True)
     templates = {entry["name"]: Template(**entry) for entry in json.loads(row["templates"])}
-    return Data(config, row["kind"], pl.read_parquet(row["parquet"]), templates, json.loads(row["info"]))
+    return Data.restored(config, row["kind"], pl.read_parquet(row["parquet"]), templates, json.loads(row["info"]))
 
 
 def _examples(data: Data) -> Iterator[pl.DataFrame]:

@@ -1,22 +1,18 @@
 """The store as SQL views. `vector` is a function of the keys, so a query reads only the vectors that it selects."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 
 from ambiguity_nlu.errors import BadInput, DamagedStore
+from ambiguity_nlu.featurestore.storage.log import Log
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 _ABOUT = "model, model_id, dtype, layer, pooling, stack, truncation, token"
 _VECTOR = "stored_vector(segment, layer, row) AS vector"
@@ -42,7 +38,7 @@ def new_connection() -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def connect(store: FeatureStore, query: str = "") -> duckdb.DuckDBPyConnection:
+def connect(logs: Mapping[str, Log], query: str = "") -> duckdb.DuckDBPyConnection:
     """A connection to the store as it is now. Given a query, it has just the views that the query names."""
     definitions = {table.name: _public(table) for table in TABLES.values() if table.name != "keys"} | VIEWS
     names = [*definitions, *(f"stored.{name}" for name in TABLES)]
@@ -51,14 +47,14 @@ def connect(store: FeatureStore, query: str = "") -> duckdb.DuckDBPyConnection:
 
     def make(name: str) -> None:
         made.add(name)
-        body = definitions.get(name) or f"FROM {store.log(TABLES[name.removeprefix('stored.')]).query()}"
+        body = definitions.get(name) or f"FROM {logs[name.removeprefix('stored.')].query()}"
         if name in definitions:
             for needed in _named_in(body, names):
                 if needed not in made:
                     make(needed)
             if _VECTOR in body and _VECTOR not in made:
                 made.add(_VECTOR)
-                _add_vector_function(connection, store.folder.segments)
+                _add_vector_function(connection, logs["keys"].folder.segments)
         connection.execute(f"CREATE VIEW {name} AS {body}")
 
     for name in _named_in(query, names) or names:
@@ -68,9 +64,9 @@ def connect(store: FeatureStore, query: str = "") -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def connected(store: FeatureStore, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+def connected(logs: Mapping[str, Log], query: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection for one query, whose errors come without a traceback."""
-    with connect(store, query) as connection:
+    with connect(logs, query) as connection:
         try:
             yield connection
         except duckdb.Error as error:

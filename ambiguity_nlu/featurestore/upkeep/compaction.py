@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from ambiguity_nlu.featurestore.storage import segments
-from ambiguity_nlu.featurestore.storage.folder import names_in, publish
+from ambiguity_nlu.featurestore.storage.folder import names_in
 from ambiguity_nlu.featurestore.storage.log import Commit, Log
 from ambiguity_nlu.featurestore.storage.segments import Segment, file_name, runs
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import KEYS
-from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.progress import progress
+from ambiguity_nlu.whole_files import put_in_place
 
 GRACE_MINUTES = 60
 """How long a replaced file stays, for readers that found it before it was replaced."""
@@ -36,7 +37,7 @@ class Compacted:
     """In replaced files that a later `compact` deletes, once their grace has passed."""
 
 
-def compact(store: FeatureStore, grace_minutes: float = GRACE_MINUTES) -> Compacted:
+def compact(store: Storage, grace_minutes: float = GRACE_MINUTES) -> Compacted:
     with store.folder.lock("upkeep"):
         before = _segment_count(store)
         freed = _sweep(store, grace_minutes)[0]  # First, as the disk may be full.
@@ -51,7 +52,7 @@ def compact(store: FeatureStore, grace_minutes: float = GRACE_MINUTES) -> Compac
         return Compacted(before, _segment_count(store), freed + freed_now, waiting)
 
 
-def live_units(store: FeatureStore, keys: str, **frames: pl.DataFrame) -> pl.DataFrame:
+def live_units(store: Storage, keys: str, **frames: pl.DataFrame) -> pl.DataFrame:
     """Each stored input once, with the layers that some key still names. Those of one `kind` can share a segment."""
     return store.sql(
         f"""SELECT *, dense_rank() OVER (ORDER BY model_id, pooling, stack, layers) AS kind
@@ -63,7 +64,7 @@ def live_units(store: FeatureStore, keys: str, **frames: pl.DataFrame) -> pl.Dat
     ).drop("model_id", "pooling", "stack")
 
 
-def copy_out(store: FeatureStore, units: pl.DataFrame) -> list[pl.DataFrame]:
+def copy_out(store: Storage, units: pl.DataFrame) -> list[pl.DataFrame]:
     """Write these units into new segments, and say where each went. The caller holds the upkeep lock."""
     moves = []
     with progress("Copying", len(units), "prompts") as advance:
@@ -77,7 +78,7 @@ def copy_out(store: FeatureStore, units: pl.DataFrame) -> list[pl.DataFrame]:
     return moves
 
 
-def repoint(store: FeatureStore, kept: str, moves: list[pl.DataFrame], **frames: pl.DataFrame) -> None:
+def repoint(store: Storage, kept: str, moves: list[pl.DataFrame], **frames: pl.DataFrame) -> None:
     """Commit the keys that the query `kept` gives from `stored_keys`, each pointing to where its vectors went."""
     schema = dict.fromkeys(("segment", "row", "new_segment", "new_row"), pl.Int64)
     with store.folder.lock(), store.cursor() as connection:
@@ -91,7 +92,7 @@ def repoint(store: FeatureStore, kept: str, moves: list[pl.DataFrame], **frames:
         )
 
 
-def _copy(store: FeatureStore, units: pl.DataFrame, layers: list[int]) -> pl.DataFrame:
+def _copy(store: Storage, units: pl.DataFrame, layers: list[int]) -> pl.DataFrame:
     files, rows, tokens = (units[name].to_numpy() for name in ("segment", "row", "tokens"))
     parts: dict[int, list[segments.Array]] = {layer: [] for layer in layers}
     for run in runs(files):
@@ -99,11 +100,11 @@ def _copy(store: FeatureStore, units: pl.DataFrame, layers: list[int]) -> pl.Dat
         for layer in layers:
             parts[layer].append(opened.read(layer, wanted))
     with segments.staged(store.folder, {layer: np.concatenate(parts.pop(layer)) for layer in layers}) as new:
-        publish(new.path, store.folder.segments / file_name(new.id))
+        put_in_place(new.path, store.folder.segments / file_name(new.id))
     return units.select("segment", "row", new_segment=new.id, new_row=tokens.cumsum() - tokens).cast(pl.Int64)
 
 
-def _worth_moving(store: FeatureStore, units: pl.DataFrame) -> list[int]:
+def _worth_moving(store: Storage, units: pl.DataFrame) -> list[int]:
     """Segments that hold removed vectors, and small ones that have others of their kind to join."""
     live = units.group_by("segment").agg(
         pl.col("kind").first(), cells=(pl.col("tokens") * pl.col("layers").list.len()).sum()
@@ -119,7 +120,7 @@ def _worth_moving(store: FeatureStore, units: pl.DataFrame) -> list[int]:
     return [*wasteful, *candidates.filter(pl.len().over("kind") > 1)["segment"]]
 
 
-def _sweep(store: FeatureStore, grace_minutes: float) -> tuple[int, int]:
+def _sweep(store: Storage, grace_minutes: float) -> tuple[int, int]:
     """Delete what was replaced long enough ago. Returns the bytes freed, and the bytes that must wait.
 
     A segment that no key file has ever named is left to `verify`: it may be all that remains after a lost key file.
@@ -149,7 +150,7 @@ def _sweep(store: FeatureStore, grace_minutes: float) -> tuple[int, int]:
     return freed, _size(waiting)
 
 
-def named_segments(store: FeatureStore, commits: Collection[Commit]) -> set[int]:
+def named_segments(store: Storage, commits: Collection[Commit]) -> set[int]:
     """The segments named in those of these key files that can be read."""
     log = store.log(KEYS)
     with store.cursor() as connection:
@@ -162,7 +163,7 @@ def _expired(log: Log, listed: list[Commit], before: float) -> set[Commit]:
     return {commit for commit in listed if any(new.first <= commit.first and commit.last < new.last for new in old)}
 
 
-def _segment_count(store: FeatureStore) -> int:
+def _segment_count(store: Storage) -> int:
     return len(named_segments(store, store.log(KEYS).live()))
 
 

@@ -6,14 +6,14 @@ import polars as pl
 
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.models.model import Layers
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.core import ALIASES, KEYS, MODELS
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
-from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.featurestore.upkeep.scope import RESULTS, Scope
 
 
 def remove(
-    store: FeatureStore,
+    store: Storage,
     models: Sequence[str] = (),
     layers: Layers = None,
     templates: Sequence[str] = (),
@@ -30,7 +30,7 @@ def remove(
     return doomed
 
 
-def _preview(store: FeatureStore, scope: Scope) -> pl.DataFrame:
+def _preview(store: Storage, scope: Scope) -> pl.DataFrame:
     parts = [
         f"""SELECT 'activations' AS "table", model_id, template, list_sort(list(DISTINCT layer)) AS layers,
                    count(*) AS rows
@@ -48,7 +48,7 @@ def _preview(store: FeatureStore, scope: Scope) -> pl.DataFrame:
     )
 
 
-def _commit(store: FeatureStore, scope: Scope) -> None:
+def _commit(store: Storage, scope: Scope) -> None:
     def keep(table: Table, rows: str) -> None:
         if store.log(table).live():
             store.log(table).replace(connection, rows)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.models.model import Layers
-from ambiguity_nlu.featurestore.storage.log import literal
+from ambiguity_nlu.featurestore.models.aliases import Aliases
+from ambiguity_nlu.featurestore.models.model import Layers, Model
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import MODELS, TEMPLATES
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
-from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.sql_text import literal
 
 RESULTS = [table for table in TABLES.values() if "model_id" in table.columns and table.name not in ("keys", "models")]
 """What models have computed, other than activations."""
@@ -26,7 +27,7 @@ class Scope:
     templates: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, store: FeatureStore, models: Sequence[str], layers: Layers, templates: Sequence[str] = ()) -> Self:
+    def of(cls, store: Storage, models: Sequence[str], layers: Layers, templates: Sequence[str] = ()) -> Self:
         names, templates = ([each] if isinstance(each, str) else each for each in (models, templates))
         ids = tuple(model_id for name in names for model_id in _model_ids(store, str(name)))
         known = {row["template"] for row in store.records(TEMPLATES)}
@@ -36,7 +37,7 @@ class Scope:
             return cls(ids, (), tuple(templates))
         chosen, refusal = [], BadInput("The store has no activations of such a model.")
         for row in store.records(MODELS):
-            model = store.registry.described(row, row["model"])
+            model = Model.of(row, row["model"])
             for pooling in ("last", "mean") if not ids or model.id in ids else ():
                 try:
                     chosen.append((model.id, model.stack(pooling), tuple(model.layers(layers, pooling))))
@@ -78,8 +79,8 @@ def among(column: str, values: Iterable[str]) -> str:
     return f"{column} IN ({listed})" if listed else "true"
 
 
-def _model_ids(store: FeatureStore, name: str) -> list[str]:
-    ids = store.registry.stored_ids(name)
+def _model_ids(store: Storage, name: str) -> list[str]:
+    ids = Aliases(store).stored_ids(name)
     if len(ids) > 1:
         choices = [f"{row['model_id']} ({row['dtype']})" for row in store.records(MODELS) if row["model_id"] in ids]
         raise BadInput(f"{name} has stood for several stored models. Name them by id: {', '.join(choices)}.")

@@ -12,8 +12,8 @@ from ambiguity_nlu.errors import BadInput, DamagedStore
 from ambiguity_nlu.featurestore.models.model import Layers
 from ambiguity_nlu.featurestore.storage import log, segments
 from ambiguity_nlu.featurestore.storage.folder import MARKER, check_format
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
-from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.featurestore.upkeep.scope import Scope
 from ambiguity_nlu.featurestore.upkeep.transfer import Copied, transfer
 from ambiguity_nlu.hub import hub_errors, writable_repo
@@ -40,7 +40,7 @@ class _Remote:
 
 
 def push(
-    store: FeatureStore, repo_id: str, models: Sequence[str] = (), layers: Layers = None, public: bool = False
+    store: Storage, repo_id: str, models: Sequence[str] = (), layers: Layers = None, public: bool = False
 ) -> Copied:
     """Upload what the repository lacks, in one commit. It is made private unless `public`."""
     if not store.folder.exists:
@@ -49,7 +49,7 @@ def push(
     with hub_errors(repo_id), _mirror(store, writable_repo(repo_id, public).id) as remote:
         if MARKER not in remote.files and (foreign := remote.files - {".gitattributes", "README.md"}):
             raise BadInput(f"{repo_id} holds other files, such as {min(foreign)}, and no store. Name a new repository.")
-        staging = FeatureStore(remote.path)
+        staging = Storage(remote.path)
         copied = transfer(store, staging, scope, by_layer=True)
         made = [
             MARKER,
@@ -65,12 +65,12 @@ def push(
         return copied
 
 
-def pull(store: FeatureStore, repo_id: str, models: Sequence[str] = (), layers: Layers = None) -> Copied:
+def pull(store: Storage, repo_id: str, models: Sequence[str] = (), layers: Layers = None) -> Copied:
     """Add what the repository has and this store lacks, downloading only the segments that hold it."""
     with hub_errors(repo_id, "What was copied is kept."), _mirror(store, repo_id) as remote:
         if MARKER not in remote.files:
             raise BadInput(f"{repo_id} holds no store. It must be made by `ambi store push`.")
-        source = FeatureStore(remote.path)
+        source = Storage(remote.path)
         try:
             return transfer(source, store, Scope.of(source, models, layers), remote.fetch)
         except DamagedStore as error:
@@ -79,7 +79,7 @@ def pull(store: FeatureStore, repo_id: str, models: Sequence[str] = (), layers: 
 
 
 @contextmanager
-def _mirror(store: FeatureStore, repo_id: str) -> Iterator[_Remote]:
+def _mirror(store: Storage, repo_id: str) -> Iterator[_Remote]:
     """The repository's tables in a temporary store, on the store's own disk where that can be written."""
     api = HfApi()
     commit = str(api.dataset_info(repo_id).sha)
@@ -105,5 +105,5 @@ def _live_tables(files: Iterable[str]) -> list[str]:
     return [f"{folder}/{commit.name}" for folder, commits in found.items() for commit in log.chain(commits)]
 
 
-def _files_in(store: FeatureStore) -> list[str]:
+def _files_in(store: Storage) -> list[str]:
     return [path.relative_to(store.path).as_posix() for path in store.path.rglob("*") if path.is_file()]

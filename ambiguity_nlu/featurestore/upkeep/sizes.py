@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.featurestore.storage.storage import Storage
 
 VECTOR_BYTES = """
     (CASE WHEN stack = 'decoder' AND len(decoder_widths) > 0 THEN decoder_widths ELSE widths END)[layer + 1]
     * (CASE WHEN dtype = 'float32' THEN 4 ELSE 2 END)::BIGINT"""
 
 
-def info(store: FeatureStore) -> pl.DataFrame:
+def info(store: Storage) -> pl.DataFrame:
     """A row for each model, pooling and layer. A vector that two templates share is counted once."""
     return store.sql(
         f"""
@@ -22,7 +22,7 @@ def info(store: FeatureStore) -> pl.DataFrame:
     )
 
 
-def disk_bytes(store: FeatureStore) -> int:
+def disk_bytes(store: Storage) -> int:
     total = 0
     for path in store.path.rglob("*"):
         try:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from ambiguity_nlu.featurestore.compute.segment_writer import commit
 from ambiguity_nlu.featurestore.compute.selection import Selection
 from ambiguity_nlu.featurestore.models.model import Layers, Model, model_id
 from ambiguity_nlu.featurestore.storage import segments
-from ambiguity_nlu.featurestore.storage.keys import Keys, Readout
+from ambiguity_nlu.featurestore.storage.keys import Keys, Pooling, Readout
 from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, runs
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES, core
-from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.featurestore.upkeep.scope import RESULTS, Scope, among
 from ambiguity_nlu.progress import progress
 from ambiguity_nlu.template import Template
+from ambiguity_nlu.truncation import Truncation
 
 BATCH_BYTES = 256 * 2**20
 Fetch = Callable[[Iterable[int]], None]
@@ -36,19 +38,19 @@ class Copied:
     other_rows: int
 
 
-def merge(target: FeatureStore, source: str | Path, models: Sequence[str] = (), layers: Layers = None) -> Copied:
+def merge(target: Storage, source: str | Path, models: Sequence[str] = (), layers: Layers = None) -> Copied:
     """Add another store's results to `target`, whose own values win. The source is only read."""
-    other = FeatureStore(source)
+    other = Storage(source)
     if not other.folder.exists:
         raise BadInput(f"There is no store in {other.path}.")
     return transfer(other, target, Scope.of(other, models, layers))
 
 
 def transfer(
-    source: FeatureStore, target: FeatureStore, scope: Scope, fetch: Fetch | None = None, by_layer: bool = False
+    source: Storage, target: Storage, scope: Scope, fetch: Fetch | None = None, by_layer: bool = False
 ) -> Copied:
     """With `by_layer`, each new segment holds one layer, so that layers can be fetched separately."""
-    models = {row["model_id"]: _checked(source, row) for row in source.records(core.MODELS)}
+    models = {row["model_id"]: _checked(row) for row in source.records(core.MODELS)}
     other_rows = sum(target.append(TABLES[name], source.sql(query)) for name, query in _tables(scope).items())
     vectors = 0
     for request in _requests(source, scope, models):
@@ -82,14 +84,14 @@ def _tables(scope: Scope) -> dict[str, str]:
     return queries | {"models": models, "aliases": f"{aliases} WHERE hub_commit ~ '[0-9a-f]*'", "snapshot_uses": uses}
 
 
-def _checked(source: FeatureStore, row: dict[str, str]) -> Model:
+def _checked(row: dict[str, str]) -> Model:
     sound = None not in row.values() and row["dtype"] in RAW_TYPES and re.fullmatch("[0-9a-f]{64}", row["content"])
     if not sound or row["model_id"] != model_id(row["content"], row["dtype"]):
         raise DamagedStore(f"The source's entry for model {row['model']!r} is not valid, so nothing was copied.")
-    return source.registry.described(row, row["model"])
+    return Model.of(row, row["model"])
 
 
-def _requests(source: FeatureStore, scope: Scope, models: dict[str, Model]) -> Iterator[Request]:
+def _requests(source: Storage, scope: Scope, models: dict[str, Model]) -> Iterator[Request]:
     """The source's keys, as one request for each readout and set of layers."""
     templates = {
         (row["template"], row["template_hash"]): Template(row["template"], row["text"], row["chat"])
@@ -100,19 +102,22 @@ def _requests(source: FeatureStore, scope: Scope, models: dict[str, Model]) -> I
                    list_sort(list_distinct(flatten(list(layers)))) AS layers, min(segment) AS segment, min(row) AS row
             FROM ({scope.keys("stored.keys")}) GROUP BY ALL ORDER BY segment, row"""
     )
-    for (*readout, layers), rows in keys.group_by("model_id", "pooling", "stack", "truncation", "layers"):
+    for (model_key, pooling, stack, cut, layers), rows in keys.group_by(
+        "model_id", "pooling", "stack", "truncation", "layers"
+    ):
         try:
-            model, used = models[readout[0]], [templates[key] for key in rows["template", "template_hash"].iter_rows()]
+            model, used = models[model_key], [templates[key] for key in rows["template", "template_hash"].iter_rows()]
         except KeyError as error:
             raise DamagedStore(
                 f"The source has vectors of a model or template that it does not list: {error}"
             ) from None
-        yield Request(
-            model, Keys.of(Readout(*readout), rows["prompt"].to_list(), used), model.layers(layers, readout[1])
-        )
+        if pooling not in get_args(Pooling):
+            raise DamagedStore(f"The source has vectors with the unknown pooling {pooling!r}.")
+        readout = Readout(model.id, pooling, stack, Truncation.parse(cut))
+        yield Request(model, Keys.of(readout, rows["prompt"].to_list(), used), model.layers(layers, pooling))
 
 
-def _copy(source: FeatureStore, target: FeatureStore, request: Request, fetch: Fetch | None) -> int:
+def _copy(source: Storage, target: Storage, request: Request, fetch: Fetch | None) -> int:
     missing, model, copied = survey(target, request), request.model, 0
     widths = model.widths(request.keys.readout.pooling)
     with progress(f"Copying {model.name}", len(missing.rows), "prompts") as advance:
@@ -136,7 +141,7 @@ def _copy(source: FeatureStore, target: FeatureStore, request: Request, fetch: F
     return copied
 
 
-def _batches(source: FeatureStore, keys: Keys, layers: list[int], width: int) -> Iterator[Keys]:
+def _batches(source: Storage, keys: Keys, layers: list[int], width: int) -> Iterator[Keys]:
     tokens = source.index.locate(keys.numbers(), layers[:1]).tokens[:, 0].astype(np.int64)
     if tokens.max() > (1 if keys.readout.pooling != "none" else 2**20):
         raise DamagedStore("The source's keys claim more rows than a prompt can have.")

@@ -14,9 +14,9 @@ from ambiguity_nlu.featurestore.storage import segments
 from ambiguity_nlu.featurestore.storage.folder import names_in
 from ambiguity_nlu.featurestore.storage.log import chain, gaps
 from ambiguity_nlu.featurestore.storage.segments import Array, Segment, file_name
+from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import KEYS
-from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.featurestore.upkeep.compaction import copy_out, live_units, named_segments, repoint
 from ambiguity_nlu.progress import progress
 
@@ -36,11 +36,11 @@ class Fault:
     """How many prompts lose vectors, where that can be told."""
 
 
-def verify(store: FeatureStore, repair: bool = False) -> pl.DataFrame:
+def verify(store: Storage, repair: bool = False) -> pl.DataFrame:
     """A row for each fault. An orphan, a segment that no key names, is harmless: a killed writer can leave one."""
     if repair:
         store.folder.create()
-    store = FeatureStore(store.path)  # One that has trusted no file yet.
+    store = Storage(store.path)  # One that has trusted no file yet.
     with _locked(store, "upkeep"):
         with _locked(store, "commit"):
             faults = list(_check_tables(store, repair))
@@ -61,11 +61,11 @@ def verify(store: FeatureStore, repair: bool = False) -> pl.DataFrame:
     return pl.DataFrame(map(astuple, faults), schema=schema, orient="row")
 
 
-def _locked(store: FeatureStore, name: str) -> AbstractContextManager[Any]:
+def _locked(store: Storage, name: str) -> AbstractContextManager[Any]:
     return store.folder.lock(name) if store.writable and store.folder.exists else nullcontext()
 
 
-def _check_tables(store: FeatureStore, repair: bool) -> Iterator[Fault]:
+def _check_tables(store: Storage, repair: bool) -> Iterator[Fault]:
     for log in map(store.log, TABLES.values()):
         listed, place = log.listed(), f"tables/{log.table.name}"
         faults = [Fault("missing", f"{place}/{gap}") for gap in gaps(chain(listed))]
@@ -80,7 +80,7 @@ def _check_tables(store: FeatureStore, repair: bool) -> Iterator[Fault]:
         yield from faults
 
 
-def _check_segments(store: FeatureStore, units: pl.DataFrame) -> tuple[list[Fault], pl.DataFrame]:
+def _check_segments(store: Storage, units: pl.DataFrame) -> tuple[list[Fault], pl.DataFrame]:
     """The damaged segments, and for each of their prompts the layers that it has lost."""
     faults, losses = [], [pl.DataFrame(schema={"segment": pl.Int64, "row": pl.Int32, "lost": pl.Int16})]
     with progress("Verifying", len(units), "prompts") as advance:
@@ -99,21 +99,21 @@ def _check_segments(store: FeatureStore, units: pl.DataFrame) -> tuple[list[Faul
     return faults, pl.concat(losses).group_by("segment", "row").agg("lost")
 
 
-def _bad_rows(store: FeatureStore, segment: int, layer: int, needed: int) -> Array:
+def _bad_rows(store: Storage, segment: int, layer: int, needed: int) -> Array:
     try:
         return Segment(store.folder.segments, segment).altered_rows(layer, needed)
     except DamagedStore:
         return np.arange(needed)
 
 
-def _kind(store: FeatureStore, segment: int) -> Literal["missing", "truncated", "altered"]:
+def _kind(store: Storage, segment: int) -> Literal["missing", "truncated", "altered"]:
     path = store.folder.segments / file_name(segment)
     if not path.exists():
         return "missing"
     return "truncated" if segments.is_cut_short(path) else "altered"
 
 
-def _set_aside(store: FeatureStore, path: Path) -> None:
+def _set_aside(store: Storage, path: Path) -> None:
     if path.exists():
         target = store.path / ASIDE / path.relative_to(store.path)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,30 +1,34 @@
 """Sentence embeddings from the store, pooled as the embedder's own modules.json says."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ambiguity_nlu.errors import ModelError
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.storage.keys import Pooling
+from ambiguity_nlu.featurestore.store import FeatureStore
 
 ENGLISH = "sentence-transformers/all-distilroberta-v1"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Dividing by the root of the length, not the length, gives the same direction.
-POOLINGS = {"mean": "mean", "mean_sqrt_len": "mean", "cls": "first", "max": "max", "lasttoken": "last"}
+POOLINGS: dict[str, Pooling] = {
+    "mean": "mean",
+    "mean_sqrt_len": "mean",
+    "cls": "first",
+    "max": "max",
+    "lasttoken": "last",
+}
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How an embedder turns token states into one vector."""
 
-    pooling: str = "mean"
+    pooling: Pooling = "mean"
     max_tokens: int | None = None
     lower_case: bool = False
 
@@ -58,9 +62,8 @@ def recipe(name: str, modules: Sequence[dict[str, Any]] | None) -> Recipe:
     return Recipe(POOLINGS[mode], text.get("max_seq_length"), bool(text.get("do_lower_case")))
 
 
-def embeddings(store: FeatureStore, texts: Sequence[str], embedder: str, max_tokens: int | None = None) -> np.ndarray:
+def embeddings(store: FeatureStore, texts: Sequence[str], model: Model, max_tokens: int | None = None) -> np.ndarray:
     """Unit vectors [texts, width]. A text keeps its first `max_tokens` tokens, by default the embedder's own limit."""
-    model = store.model(embedder)
     steps = recipe(model.name, model.modules)
     if steps.pooling == "last" and model.kind == "encoder-decoder":
         raise ModelError(f"The embedder {model.name} pools its encoder's last token, which is not supported.")

@@ -1,7 +1,5 @@
 """Names a set of distances, and measures them among a set of texts."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -9,18 +7,16 @@ import runpy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.distances import embedding, tagging
 from ambiguity_nlu.metrics.distances.ngrams import Ngrams, Sequences
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 OwnDistance = Callable[[str, str], float | None]
 Distance = str | OwnDistance
@@ -43,8 +39,8 @@ class Distances:
     """Each distance by name, with its function where it is the user's own."""
     language: str = "en"
     tagger: str = tagging.HANTA
-    embedder: str | None = None
-    """None: the default for the language."""
+    embedder: Model | None = None
+    """For the semantic distances."""
     embedder_tokens: int | None = None
 
     @staticmethod
@@ -66,7 +62,7 @@ class Distances:
             raise BadInput(f"Name at least one distance: {', '.join(DIMENSIONS)} or all.")
         return chosen
 
-    def makers(self, store: FeatureStore) -> dict[str, str]:
+    def makers(self) -> dict[str, str]:
         """The tokenizer, tagger or embedder behind each distance. Refuses an unusable one, before any long work."""
 
         @functools.cache
@@ -75,10 +71,9 @@ class Distances:
                 return tagging.tokenizer_identity(self.language)
             if dimension == "syntactic":
                 return tagging.tagger_identity(self.tagger, self.language)
-            if dimension == "semantic":
-                model = store.model(self._embedder)
-                embedding.recipe(model.name, model.modules)
-                return model.name
+            if dimension == "semantic" and self.embedder:
+                embedding.recipe(self.embedder.name, self.embedder.modules)
+                return self.embedder.name
             return "own function"
 
         return {name: maker(DIMENSIONS.get(name)) for name in self.chosen}
@@ -92,18 +87,14 @@ class Distances:
                 return Sequences(tagging.tags(store, texts, self.language, self.tagger))
             return Sequences(tagging.tokens(store, texts, self.language).list.eval(pl.element().str.to_lowercase()))
 
-        vectors = functools.cache(lambda: embedding.embeddings(store, texts, self._embedder, self.embedder_tokens))
+        vectors = embedding.embeddings(store, texts, self.embedder, self.embedder_tokens) if self.embedder else None
         for name, function in self.chosen.items():
             if function:
                 yield name, _pair_by_pair(name, function, texts)
-            elif DIMENSIONS[name] == "semantic":
-                yield name, functools.partial(embedding.cosine if name == "cosine" else embedding.euclidean, vectors())
+            elif DIMENSIONS[name] == "semantic" and vectors is not None:
+                yield name, functools.partial(embedding.cosine if name == "cosine" else embedding.euclidean, vectors)
             else:
                 yield name, Ngrams(sequences(DIMENSIONS[name]), int(name[-1]))
-
-    @property
-    def _embedder(self) -> str:
-        return self.embedder or embedding.default_embedder(self.language)
 
 
 def place(texts: Iterable[str], known: dict[str, int]) -> np.ndarray:

@@ -1,26 +1,22 @@
 """Tokens and UPOS tags, made once for each distinct text and kept in the store under their maker's identity."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.models.runtime import Counts
+from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.storage.tables.tagged_texts import TAGGED, TOKENIZED
+from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.distances import hanta
 from ambiguity_nlu.progress import progress
 from ambiguity_nlu.template import text_hash
-
-if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.store import FeatureStore
 
 HANTA = "hanta"
 TEXTS_PER_COMMIT = 10_000
@@ -71,7 +67,7 @@ def tags(store: FeatureStore, texts: Sequence[str], language: str, tagger: str =
         return ([token.pos_ for token in doc if not token.is_space] for doc in load().pipe(batch))
 
     found, computed = _stored(store, TAGGED, identity, texts, tag)
-    store.counts += Counts(computed, len(set(texts)) - computed)
+    store.counted(Counts(computed, len(set(texts)) - computed))
     return found
 
 

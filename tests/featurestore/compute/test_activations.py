@@ -10,10 +10,9 @@ import transformers
 
 from ambiguity_nlu import FeatureStore, Template
 from ambiguity_nlu.errors import BadInput, ModelError, StoreError
-from ambiguity_nlu.featurestore.compute import extraction
-from ambiguity_nlu.featurestore.compute import segment_writer as writer
+from ambiguity_nlu.featurestore.compute import extraction, segment_writer
+from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.engine import states
-from ambiguity_nlu.featurestore.models.runtime import Counts
 from tests.plain import assert_close, solo
 
 PROMPTS = ["one prompt", "another", "one more"]
@@ -84,7 +83,7 @@ def test_chat_wrapping_is_opt_in_with_one_bos(store, tiny):
 
 
 def test_a_chat_template_never_sees_the_clock(store, tiny, monkeypatch):
-    loaded, inputs = store.model(tiny("llama")).load(), []
+    loaded, inputs = store.runner.load(store.model(tiny("llama"))), []
     loaded.tokenizer.chat_template = "{{ strftime_now('%d %b %Y') }} {{ messages[0].content }}"
     for year in (2001, 2002):
         clock = type("Clock", (), {"now": staticmethod(lambda year=year: datetime.datetime(year, 1, 1))})
@@ -106,7 +105,7 @@ def test_an_over_long_prompt_is_refused_before_any_work(store, tiny):
 
 
 def test_truncation_keeps_special_tokens_and_chat_wrapping(store, tiny):
-    loaded = store.model(tiny("bert")).load()
+    loaded = store.runner.load(store.model(tiny("bert")))
     assert loaded.tokenizer.decode(loaded.truncated("abcdef", False, "end", 4)) == "<s>ef</s>"
     assert loaded.tokenizer.decode(loaded.truncated("abcdef", True, "end", 23)) == "<s>[user] ef</s>[assistant] "
 
@@ -130,7 +129,7 @@ def test_an_empty_text_embeds_when_allowed(store, tiny):
 
 
 def test_a_tokenizer_needs_no_pad_token(store, tiny):
-    store.model(tiny("bert")).load().tokenizer.pad_token = None
+    store.runner.load(store.model(tiny("bert"))).tokenizer.pad_token = None
     assert_close(store.activations(PROMPTS, tiny("bert")), solo(tiny("bert"), PROMPTS))
 
 
@@ -148,7 +147,7 @@ def test_overflow_is_refused_and_bfloat16_reads_back_exactly(store, tiny, tmp_pa
 
 def test_an_interrupted_run_keeps_its_work(store, tiny, monkeypatch):
     monkeypatch.setattr(states, "CPU_TOKENS", 1)
-    prompts, add = [f"{number} prompt" for number in range(10)], writer.Writer.add
+    prompts, add = [f"{number} prompt" for number in range(10)], segment_writer.SegmentWriter.add
 
     def interrupted(self, rows, *rest):
         if rows[0] == 6:
@@ -156,7 +155,7 @@ def test_an_interrupted_run_keeps_its_work(store, tiny, monkeypatch):
         add(self, rows, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(writer.Writer, "add", interrupted)
+        patch.setattr(segment_writer.SegmentWriter, "add", interrupted)
         store.extract(prompts, tiny("gpt2"))
     assert store.extract(prompts, tiny("gpt2")) == Counts(4, 6)
 
@@ -164,7 +163,7 @@ def test_an_interrupted_run_keeps_its_work(store, tiny, monkeypatch):
 def test_many_windows_and_segments_equal_one(store, tiny, monkeypatch):
     for module, name, value in [(extraction, "LOOKUP_PROMPTS", 7), (extraction, "WINDOW_PROMPTS", 5)]:
         monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr(writer, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(segment_writer, "COMMIT_SECONDS", 0)
     prompts = [f"prompt {number * 7 % 23}" for number in range(30)]
     assert_close(store.activations(prompts, tiny("t5")), solo(tiny("t5"), prompts))
     assert len(os.listdir(store.folder.segments)) >= 5  # noqa: PTH208

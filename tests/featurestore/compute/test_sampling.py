@@ -8,19 +8,24 @@ import torch
 
 from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.errors import BadInput, ModelError
-from ambiguity_nlu.featurestore.compute import row_writer, sampling
-from ambiguity_nlu.featurestore.compute.sampling import Decoding, Sampling
+from ambiguity_nlu.featurestore.compute import row_writer
+from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.compute.sampling import Sampling, read_samples
 from ambiguity_nlu.featurestore.engine import sampler, stops, waves
+from ambiguity_nlu.featurestore.engine.decoding import Decoding
 from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
-from ambiguity_nlu.featurestore.models.runtime import Counts
 from ambiguity_nlu.template import Template
+from ambiguity_nlu.truncation import Truncation
 
 PROMPTS = ["Once", "Once upon a time", "", "Twice"]
 
 
-def texts(store, settings, prompts=PROMPTS):
-    sampling.fill(store, prompts, settings)
-    return sampling.read(store, prompts, settings)["text"].to_list()
+def fill(store, model, prompts, settings):
+    return store.samples(store.language_model(model), prompts, settings)[1]
+
+
+def texts(store, model, settings, prompts=PROMPTS):
+    return store.samples(store.model(model), prompts, settings)[0]["text"].to_list()
 
 
 def drawn(loaded, jobs, decoding="unbiased", stop="eos", cap=8):
@@ -41,30 +46,31 @@ def with_generation_config(folder, copy, **settings):
 def test_no_default_of_the_checkpoint_or_of_generate_is_applied(store, tiny, tmp_path):
     flat = tiny("gpt2", initializer_range=0.001)
     model = with_generation_config(flat, tmp_path / "model", do_sample=True, top_k=5, temperature=0.1)
-    samples = drawn(store.model(model).load(head=True), [([5], number) for number in range(2000)], cap=1)
+    samples = drawn(store.runner.load(store.model(model), head=True), [([5], number) for number in range(2000)], cap=1)
     assert len({sample.tokens[0] for sample in samples}) > 250
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "marian"])
 def test_ten_and_ten_more_are_a_fresh_twenty(store, tiny, tmp_path, architecture):
-    twenty = Sampling(tiny(architecture), 20, decoding=Decoding(nucleus=0.9), max_new_tokens=6)
-    assert sampling.fill(store, ["Once"], replace(twenty, n=10)) == Counts(10, 0)
-    assert sampling.fill(store, ["Once", "Once"], twenty) == Counts(10, 10)
-    grown = texts(store, twenty, ["Once"])
+    model, twenty = tiny(architecture), Sampling(20, decoding=Decoding(nucleus=0.9), max_new_tokens=6)
+    assert fill(store, model, ["Once"], replace(twenty, n=10)) == Counts(10, 0)
+    assert fill(store, model, ["Once", "Once"], twenty) == Counts(10, 10)
+    grown = texts(store, model, twenty, ["Once"])
     fresh = FeatureStore(tmp_path / "fresh")
-    sampling.fill(fresh, PROMPTS, twenty)
-    assert texts(fresh, twenty, ["Once"]) == grown
+    fill(fresh, model, PROMPTS, twenty)
+    assert texts(fresh, model, twenty, ["Once"]) == grown
     assert grown[:10] != grown[10:]
 
 
 def test_each_setting_is_in_the_key(store, tiny):
-    base = Sampling(tiny("gpt2"), 3, max_new_tokens=4)
-    first = texts(store, base)
-    changes = {"seed": 1, "stop": "line", "max_new_tokens": 5, "decoding": Decoding(top_k=9), "model": tiny("opt")}
+    model, base = tiny("gpt2"), Sampling(3, max_new_tokens=4)
+    first = texts(store, model, base)
+    changes = {"seed": 1, "stop": "line", "max_new_tokens": 5, "decoding": Decoding(top_k=9)}
     for name, value in (changes | {"template": Template("raw", "{prompt}", chat=True)}).items():
-        assert sampling.fill(store, PROMPTS, replace(base, **{name: value})) == Counts(12, 0)
-    assert texts(store, replace(base, seed=1)) != first
-    assert sampling.fill(store, PROMPTS, pickle.loads(pickle.dumps(base))) == Counts(0, 12)
+        assert fill(store, model, PROMPTS, replace(base, **{name: value})) == Counts(12, 0)
+    assert fill(store, tiny("opt"), PROMPTS, base) == Counts(12, 0)
+    assert texts(store, model, replace(base, seed=1)) != first
+    assert fill(store, model, PROMPTS, pickle.loads(pickle.dumps(base))) == Counts(0, 12)
 
 
 @pytest.mark.parametrize(("architecture", "forced"), [("gpt2", None), ("t5", None), ("marian", None), ("bart", 1)])
@@ -81,7 +87,7 @@ def test_greedy_samples_are_those_of_generate(pair, monkeypatch, architecture, f
 
 def test_a_sample_ends_at_any_of_the_models_end_tokens(store, tiny, tmp_path):
     model = with_generation_config(tiny("gpt2"), tmp_path / "model", eos_token_id=list(range(100, 160)))
-    samples = drawn(store.model(model).load(head=True), [([5], number) for number in range(60)], cap=4)
+    samples = drawn(store.runner.load(store.model(model), head=True), [([5], number) for number in range(60)], cap=4)
     for sample in samples:
         ends = [token == 2 or 100 <= token < 160 for token in sample.tokens]
         assert not any(ends[:-1])
@@ -125,11 +131,11 @@ def test_running_out_of_memory_shrinks_the_wave_and_changes_no_sample(pair, monk
 
 
 def test_samples_are_committed_as_they_end_and_an_interrupted_run_goes_on(store, tiny, tmp_path, monkeypatch):
-    settings = Sampling(tiny("gpt2"), 2, max_new_tokens=4)
+    model, settings = tiny("gpt2"), Sampling(2, max_new_tokens=4)
     start, held = SharedBranches.start, []
 
     def interrupted(self):
-        held.append(sampling.read(FeatureStore(store.path), PROMPTS, settings).height)
+        held.append(read_samples(FeatureStore(store.path), store.model(model).id, PROMPTS, settings).height)
         if len(held) == 3:
             raise KeyboardInterrupt
         return start(self)
@@ -138,36 +144,38 @@ def test_samples_are_committed_as_they_end_and_an_interrupted_run_goes_on(store,
         patch.setattr(waves, "CPU_ROWS", 2)
         patch.setattr(row_writer, "COMMIT_SECONDS", 0)
         patch.setattr(SharedBranches, "start", interrupted)
-        sampling.fill(store, PROMPTS, settings)
+        fill(store, model, PROMPTS, settings)
     assert held == [0, 2, 4]
-    assert sampling.fill(store, PROMPTS, settings) == Counts(4, 4)
-    assert texts(store, settings) == texts(FeatureStore(tmp_path / "fresh"), settings)
+    assert fill(store, model, PROMPTS, settings) == Counts(4, 4)
+    assert texts(store, model, settings) == texts(FeatureStore(tmp_path / "fresh"), model, settings)
 
 
 def test_a_long_context_is_refused_unless_its_end_may_be_kept(store, tiny):
-    settings = Sampling(tiny("gpt2", n_positions=16), 2, max_new_tokens=5)
+    model, settings = tiny("gpt2", n_positions=16), Sampling(2, max_new_tokens=5)
     long = "a long way before the end"
     with pytest.raises(BadInput, match=r"a long way.* 25 tokens.* 12 .*--truncate"):
-        sampling.fill(store, ["short", long], settings)
-    assert texts(store, replace(settings, truncate=True), [long]) == texts(store, settings, [long[-12:]])
+        fill(store, model, ["short", long], settings)
+    assert texts(store, model, replace(settings, truncation=Truncation("end")), [long]) == texts(
+        store, model, settings, [long[-12:]]
+    )
     with pytest.raises(BadInput, match="--truncate"):
-        sampling.fill(store, [long], settings)
+        fill(store, model, [long], settings)
     with pytest.raises(BadInput, match="16 new tokens do not fit"):
-        sampling.fill(store, ["a"], replace(settings, max_new_tokens=16))
+        fill(store, model, ["a"], replace(settings, max_new_tokens=16))
 
 
 def test_the_empty_context_is_bos(store, tiny):
-    settings = Sampling(tiny("gpt2"), 3, max_new_tokens=5)
-    assert texts(store, settings, [""]) == texts(store, settings, ["<s>"])
+    model, settings = tiny("gpt2"), Sampling(3, max_new_tokens=5)
+    assert texts(store, model, settings, [""]) == texts(store, model, settings, ["<s>"])
 
 
 def test_an_encoder_cannot_generate(store, tiny):
     with pytest.raises(ModelError, match="is an encoder"):
-        sampling.fill(store, ["a"], Sampling(tiny("bert"), 1))
+        fill(store, tiny("bert"), ["a"], Sampling(1))
 
 
 @pytest.mark.parametrize("architecture", ["llama", "t5"])
 def test_bfloat16_samples_mostly_agree_with_float32(store, tiny, architecture):
-    settings = Sampling(tiny(architecture), 10, max_new_tokens=3)
-    both = [texts(store, replace(settings, dtype=dtype)) for dtype in ("float32", "bfloat16")]
+    model, settings = tiny(architecture), Sampling(10, max_new_tokens=3)
+    both = [texts(store, store.model(model, dtype), settings) for dtype in ("float32", "bfloat16")]
     assert sum(left == right for left, right in zip(*both, strict=True)) > 24

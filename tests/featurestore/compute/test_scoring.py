@@ -13,11 +13,11 @@ from tokenizers import Tokenizer, models
 
 from ambiguity_nlu import surprisal
 from ambiguity_nlu.errors import BadInput, ModelError
-from ambiguity_nlu.featurestore.compute import scoring
+from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.engine.vocabulary import start_token
-from ambiguity_nlu.featurestore.models.runtime import Counts
 from ambiguity_nlu.metrics.utterance_surprisal import aggregates
 from ambiguity_nlu.template import RAW, Template
+from ambiguity_nlu.truncation import UNCUT, Truncation
 from tests import plain_generation
 
 LABELS = ["entailment", "end", "neutral"]
@@ -29,6 +29,14 @@ def ids(loaded, text):
 
 def logprobs(plain, prompt, tokens):
     return plain_generation.logits(plain, prompt, tokens).log_softmax(-1)[range(len(tokens)), tokens].numpy()
+
+
+def surprisal_rows(store, contexts, utterances, model, join="space", cut=UNCUT):
+    return store.surprisal(store.model(model), contexts, utterances, join, cut)
+
+
+def label_logprobs(store, prompts, labels, model, templates=RAW):
+    return store.label_logprobs(store.model(model), prompts, labels, templates)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -44,7 +52,7 @@ def logprobs(plain, prompt, tokens):
 )
 def test_every_token_is_scored_after_one_bos(store, tiny, pair, architecture, context, join, before, scored):
     loaded, plain = pair(architecture)
-    row = scoring.surprisal(store, [context], ["Go on"], tiny(architecture), join).row(0, named=True)
+    row = surprisal_rows(store, [context], ["Go on"], tiny(architecture), join).row(0, named=True)
     assert "".join(row["tokens"]) == scored
     expected = -logprobs(plain, [1, *ids(loaded, before)], ids(loaded, scored))
     np.testing.assert_allclose(row["token_surprisal"], expected, atol=1e-4)
@@ -57,12 +65,12 @@ def test_a_token_that_spans_the_join_is_scored(store, tiny, tmp_path):
     merges = [(piece[:-1], piece[-1]) for piece in pieces[7:]]
     merging = Tokenizer(models.BPE({piece: number for number, piece in enumerate(pieces)}, merges))
     transformers.PreTrainedTokenizerFast(tokenizer_object=merging, bos_token="<s>").save_pretrained(folder)
-    joined = scoring.surprisal(store, ["Ans", ""], ["wer", "Answer"], folder, "none")
+    joined = surprisal_rows(store, ["Ans", ""], ["wer", "Answer"], folder, "none")
     assert joined["tokens"].to_list() == [["Answer"]] * 2
     assert joined["token_surprisal"][0][0] == pytest.approx(joined["token_surprisal"][1][0])
-    assert scoring.surprisal(store, ["Ans"], ["wer"], folder, "separate")["tokens"].to_list() == [list("wer")]
+    assert surprisal_rows(store, ["Ans"], ["wer"], folder, "separate")["tokens"].to_list() == [list("wer")]
     # "ss" is split again before "e", and its first "s" is still the context's.
-    assert scoring.surprisal(store, ["ss"], ["e"], folder, "none")["tokens"].to_list() == [["se"]]
+    assert surprisal_rows(store, ["ss"], ["e"], folder, "none")["tokens"].to_list() == [["se"]]
 
 
 @pytest.mark.parametrize(("architecture", "start"), [("gpt2", "<|endoftext|>"), ("llama", "<s>")])
@@ -79,7 +87,7 @@ def test_a_word_pays_for_the_boundary_after_it_and_not_for_the_one_before(store,
     p = plain_generation.logits(plain, [1, *ids(loaded, "So")], tokens).softmax(-1)
     own, boundary = p[range(6), tokens], p[:, [2, *ids(loaded, " \n\t\r")]].sum(-1)
     expected = [own[:3].prod() * boundary[3] / boundary[0], own[3:].prod() * boundary[6] / boundary[3]]
-    row = scoring.surprisal(store, ["So"], ["ab  c"], tiny("gpt2")).row(0, named=True)
+    row = surprisal_rows(store, ["So"], ["ab  c"], tiny("gpt2")).row(0, named=True)
     assert row["words"] == ["ab", "c"]
     np.testing.assert_allclose(row["word_surprisal"], -torch.stack(expected).log(), atol=1e-4)
 
@@ -89,14 +97,14 @@ def test_the_whole_label_is_scored_and_stored(store, tiny, pair, architecture):
     loaded, plain = pair(architecture)
     prompts, chat = ["Answer:", "Which?\n", "Answer:", "Say"], Template("asked", "{prompt}", chat=True)
     templates = [RAW, RAW, RAW, chat]
-    found = scoring.label_logprobs(store, prompts, LABELS, tiny(architecture), templates)
+    found = label_logprobs(store, prompts, LABELS, tiny(architecture), templates)
     for prompt, template, own in zip(prompts, templates, found, strict=True):
         form = "{}</s>" if architecture == "t5" else " {}" if prompt == "Answer:" else "{}"
         opened = loaded.encode([prompt], template.chat)[0]
         expected = [logprobs(plain, opened, ids(loaded, form.format(label))).sum() for label in LABELS]
         np.testing.assert_allclose(own, expected, atol=1e-3)
     assert store.counts == Counts(9, 0)
-    again = scoring.label_logprobs(store, prompts[:2], [*LABELS[::-1], "new"], tiny(architecture))
+    again = label_logprobs(store, prompts[:2], [*LABELS[::-1], "new"], tiny(architecture))
     assert (again[:, :3] == found[:2, ::-1]).all()
     assert store.counts == Counts(11, 6)
 
@@ -104,32 +112,34 @@ def test_the_whole_label_is_scored_and_stored(store, tiny, pair, architecture):
 @pytest.mark.parametrize("architecture", ["t5", "pegasus"])
 def test_each_prompt_is_encoded_once_for_all_labels(store, tiny, architecture):
     model, encoded = store.model(tiny(architecture)), []
-    model.load(head=True).module.get_encoder().register_forward_hook(lambda *call: encoded.append(len(call[2][0])))
-    scoring.label_logprobs(store, ["One", "Another"], LABELS, model)
+    store.runner.load(model, head=True).module.get_encoder().register_forward_hook(
+        lambda *call: encoded.append(len(call[2][0]))
+    )
+    label_logprobs(store, ["One", "Another"], LABELS, model)
     assert sum(encoded) == 2
 
 
 def test_a_long_context_is_refused_unless_its_end_may_be_kept(store, tiny):
     model, long = tiny("gpt2", n_positions=16), "a long way before the end"
     with pytest.raises(BadInput, match=r"a long way.*25 tokens.*--truncate"):
-        scoring.surprisal(store, [long], ["Yes"], model)
-    rows = scoring.surprisal(store, [long, long[-11:]], ["Yes"] * 2, model, truncate=True)
+        surprisal_rows(store, [long], ["Yes"], model)
+    rows = surprisal_rows(store, [long, long[-11:]], ["Yes"] * 2, model, cut=Truncation("end"))
     assert rows["truncated"].to_list() == [True, False]
     np.testing.assert_allclose(*rows["token_surprisal"], atol=1e-5)
     with pytest.raises(BadInput, match="--truncate"):
-        scoring.surprisal(store, [long], ["Yes"], model)
+        surprisal_rows(store, [long], ["Yes"], model)
     with pytest.raises(BadInput, match="Split it"):
-        scoring.surprisal(store, [""], [long], model, truncate=True)
+        surprisal_rows(store, [""], [long], model, cut=Truncation("end"))
     with pytest.raises(BadInput, match="no tokens"):
-        scoring.surprisal(store, [""], [""], model)
+        surprisal_rows(store, [""], [""], model)
 
 
 def test_scores_that_are_not_finite_are_not_stored(store, tiny):
     model = store.model(tiny("gpt2"))
     with torch.inference_mode():
-        model.load(head=True).module.transformer.ln_f.bias[0] = torch.inf
+        store.runner.load(model, head=True).module.transformer.ln_f.bias[0] = torch.inf
     with pytest.raises(ModelError, match="not finite"):
-        scoring.surprisal(store, [""], ["Hi"], model)
+        surprisal_rows(store, [""], ["Hi"], model)
     assert store.sql("FROM surprisal").is_empty()
 
 
@@ -165,8 +175,8 @@ def test_words_that_the_tokens_do_not_show_are_null_and_counted(store, tiny, cap
     assert "1 utterances" in capsys.readouterr().err
 
 
-def test_gpt2_gives_the_authors_provo_surprisals(store, sources):
-    lines = (sources.parent / "oracles" / "provo_gpt2_token_surprisal.jsonl").read_text().splitlines()
+def test_gpt2_gives_the_authors_provo_surprisals(store, sources, oracles):
+    lines = (oracles / "provo_gpt2_token_surprisal.jsonl").read_text().splitlines()
     found = surprisal("provo", "openai-community/gpt2", "token", join="separate", store=store, sources=sources)
     values = {key: rows["surprisal"] for key, rows in found.group_by("id", "in_context")}
     assert len(values) == 2 * len(lines) == 272

@@ -79,7 +79,7 @@ def test_packed_prompts_do_not_see_each_other(tiny, tmp_path):
 
 @pytest.mark.parametrize("architecture", ["gpt2", "opt", "llama", "bert", "t5", "bloom"])
 def test_an_early_exit_applies_no_final_norm_and_runs_no_later_block(store, tiny, architecture):
-    reader = states.reader_of(store.model(tiny(architecture)).load())
+    reader = states.reader_of(store.runner.load(store.model(tiny(architecture))))
     ran = []
     (reader.decoder or reader.stack).blocks[1].register_forward_hook(lambda *_: ran.append(1))
     assert_close(store.activations(PROMPTS, tiny(architecture), [1]), solo(tiny(architecture), PROMPTS)[:, [1]])
@@ -127,12 +127,12 @@ def test_offloaded_layers_give_the_same_states(store, tiny, monkeypatch):
 
 def test_a_model_loaded_with_its_head_gives_the_same_states(store, tiny):
     for model in (tiny("opt"), tiny("t5"), tiny("marian")):
-        store.model(model).load(head=True)
+        store.runner.load(store.model(model), head=True)
         assert_close(store.activations(PROMPTS, model), solo(model, PROMPTS))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("architecture", ["gpt2", "opt", "llama", "bert", "t5"])
 def test_cuda_equals_the_cpu(store, tiny, architecture):
-    assert store.model(tiny(architecture)).load().device.type == "cuda"
+    assert store.runner.load(store.model(tiny(architecture))).device.type == "cuda"
     assert_close(store.activations(PROMPTS, tiny(architecture)), solo(tiny(architecture), PROMPTS))

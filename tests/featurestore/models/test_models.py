@@ -70,7 +70,7 @@ def test_a_folder_that_is_gone_means_what_it_last_held(store, folder):
     last = store.activations(["a"], folder)
     shutil.rmtree(folder)
     assert torch.equal(FeatureStore(store.path).activations(["a"], folder), last)
-    assert not store.model(folder).on_disk
+    assert not store.on_disk(store.model(folder))
 
 
 def test_an_old_handle_never_runs_new_weights(store, folder):
@@ -78,7 +78,7 @@ def test_an_old_handle_never_runs_new_weights(store, folder):
     old = FeatureStore(store.path).model(folder)
     edit_weights(folder, lambda weights: weights["transformer.ln_f.bias"].add_(1))
     with pytest.raises(ModelError, match="does not hold the files"):
-        store.activations(["a"], old)
+        FeatureStore(store.path).activations(["a"], old)
 
 
 def test_the_stored_dtype_is_found_and_two_are_refused(store, folder):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from ambiguity_nlu import FeatureStore, Template, load_data
-from ambiguity_nlu.featurestore.storage import views as sql
+from ambiguity_nlu.featurestore.storage import views
 from tests.featurestore import synthetic
 
 AWKWARD = ["{braces} %s 100%", 'it\'s "quoted"; DROP TABLE x; --', "=1+1", "[red]ü\x1b[2J"]
@@ -57,8 +57,8 @@ def test_an_edited_template_misses_and_its_old_rows_stay(store, tiny):
 
 def test_sql_reads_only_the_vectors_it_needs(store, monkeypatch):
     synthetic.put(store, synthetic.register(store), [f"p{number}" for number in range(50)])
-    read, vectors = [], sql._vectors
-    monkeypatch.setattr(sql, "_vectors", lambda folder, a, b, c: read.append(len(a)) or vectors(folder, a, b, c))
+    read, vectors = [], views._vectors
+    monkeypatch.setattr(views, "_vectors", lambda folder, a, b, c: read.append(len(a)) or vectors(folder, a, b, c))
     assert store.sql("SELECT count(*) FROM activations").item() == 200
     assert not read
     store.sql("SELECT vector FROM activations WHERE layer = 2 AND prompt LIKE 'p1%'")
@@ -93,7 +93,8 @@ def test_a_connection_takes_the_users_own_tables(store):
 
 def test_output_is_parquet_for_stock_readers(ambi, store):
     synthetic.put(store, synthetic.register(store), ["a", "b"])
-    assert ambi("sql", "SELECT prompt, vector FROM activations WHERE layer = 3 ORDER BY 1;", "--output", "o.parquet")
+    query = "SELECT prompt, vector FROM activations WHERE layer = 3 ORDER BY 1;"
+    assert ambi("sql", query, "--output", "o.parquet").exit_code == 0
     assert ambi("sql", "SELECT error('no') FROM activations", "--output", "o.parquet").exit_code == 1
     assert pl.read_parquet("o.parquet")["vector"].to_list() == synthetic.vectors(["a", "b"], 3).tolist()
     assert duckdb.sql("SELECT count(*) FROM 'o.parquet'").fetchall() == [(2,)]

@@ -1,16 +1,15 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import try_to_load_from_cache
 from scipy.spatial.distance import cdist
 from transformers import AutoModel, AutoTokenizer
 
 from ambiguity_nlu.errors import ModelError
-from ambiguity_nlu.featurestore.models.runtime import Counts
+from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.models.model_files import download
 from ambiguity_nlu.metrics.distances import embedding
 
 TEXTS = ["A short one.", "", "A Text that Runs on well past the limit of tokens.", "A short one."]
@@ -48,15 +47,15 @@ def plainly(folder, texts, pool, limit):
 def test_the_embedders_own_pooling_length_and_casing_are_followed(store, tiny, tmp_path, pooling, pool):
     folder = embedder(tiny, tmp_path / "model", pooling, ["Normalize"], max_seq_length=20, do_lower_case=True)
     expected = plainly(folder, [text.lower() for text in TEXTS], pool, 20)
-    np.testing.assert_allclose(embedding.embeddings(store, TEXTS, folder), expected, atol=1e-5)
+    np.testing.assert_allclose(embedding.embeddings(store, TEXTS, store.model(folder)), expected, atol=1e-5)
 
 
 def test_a_plain_encoder_is_mean_pooled_once_for_each_text_and_keeps_a_texts_start(store, tiny):
     expected = plainly(tiny("bert"), TEXTS, lambda states: states.mean(0), 16)
-    np.testing.assert_allclose(embedding.embeddings(store, TEXTS, tiny("bert"), 16), expected, atol=1e-5)
+    np.testing.assert_allclose(embedding.embeddings(store, TEXTS, store.model(tiny("bert")), 16), expected, atol=1e-5)
     assert store.counts.computed == 3
     store.counts = Counts()
-    embedding.embeddings(store, TEXTS, tiny("bert"), 16)
+    embedding.embeddings(store, TEXTS, store.model(tiny("bert")), 16)
     assert store.counts.computed == 0
 
 
@@ -70,7 +69,7 @@ def test_a_plain_encoder_is_mean_pooled_once_for_each_text_and_keeps_a_texts_sta
 )
 def test_what_cannot_be_followed_is_refused(store, tiny, tmp_path, pooling, extra, message):
     with pytest.raises(ModelError, match=message):
-        embedding.embeddings(store, TEXTS, embedder(tiny, tmp_path / "model", pooling, extra))
+        embedding.embeddings(store, TEXTS, store.model(embedder(tiny, tmp_path / "model", pooling, extra)))
 
 
 @pytest.mark.parametrize("name", ["cosine", "euclidean"])
@@ -83,12 +82,11 @@ def test_distances_equal_scipys_and_a_text_is_at_zero_from_itself(name):
     assert found[1, 1] == 0
 
 
-def test_all_minilm_equals_sentence_transformers(store):
-    """Runs where that library is installed apart from the package, and the model is in the Hub cache."""
-    peer = pytest.importorskip("sentence_transformers")
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    if not isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-        pytest.skip(f"{name} is not downloaded")
-    folder, texts = str(Path(config).parent), [*TEXTS, "Grüße, {x} [SEP]", "a long text " * 200]
-    expected = peer.SentenceTransformer(folder).encode(texts)
-    np.testing.assert_allclose(embedding.embeddings(store, texts, folder), expected, atol=1e-6)
+def test_all_minilm_equals_sentence_transformers(store, sources):
+    """It downloads a model, and so runs with the tests on real data."""
+    from sentence_transformers import SentenceTransformer
+
+    folder = download("sentence-transformers/all-MiniLM-L6-v2", None)
+    texts = [*TEXTS, "Grüße, {x} [SEP]", "a long text " * 200]
+    expected = SentenceTransformer(str(folder)).encode(texts)
+    np.testing.assert_allclose(embedding.embeddings(store, texts, store.model(folder)), expected, atol=1e-6)

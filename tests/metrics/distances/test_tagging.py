@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.models.runtime import Counts
+from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.metrics.distances import hanta, tagging
 
 

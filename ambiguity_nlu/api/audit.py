@@ -1,0 +1,24 @@
+"""`ambi audit`."""
+
+from pathlib import Path
+
+import polars as pl
+
+from ambiguity_nlu.builders.audit_checks import audit
+from ambiguity_nlu.builders.built_folder import intact_configs
+from ambiguity_nlu.builders.door import Door, Source
+from ambiguity_nlu.builders.own.roles import Columns
+from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
+from ambiguity_nlu.checks import checked
+
+
+@checked
+def audit_data(
+    data: Source,
+    *,
+    sources: str | Path | None = None,
+    columns: Columns | None = None,
+    folder: str | Path = DEFAULT_FOLDER,
+) -> pl.DataFrame:
+    """Audit configs or your own data, each alone, against each other, and against what is built in `folder`."""
+    return audit(Door(sources, columns, folder, labels_first=True).open_each(data), intact_configs(folder))

@@ -1,0 +1,76 @@
+"""From what a user says about sampling to `Producer`s, with the defaults that follow from the task and the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ambiguity_nlu.builders.door import TemplateName, several
+from ambiguity_nlu.catalog import generation
+from ambiguity_nlu.catalog.resolve import resolve
+from ambiguity_nlu.checks import check_range
+from ambiguity_nlu.data import Data
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.compute.imported import Imported, imported_sampling
+from ambiguity_nlu.featurestore.compute.sampling import MAX_NEW_TOKENS, Sampling
+from ambiguity_nlu.featurestore.engine.decoding import Decoding
+from ambiguity_nlu.featurestore.engine.stops import STOPS
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.store import FeatureStore, ModelName
+from ambiguity_nlu.metrics.productions import Producer
+from ambiguity_nlu.template import Template
+from ambiguity_nlu.truncation import Truncation
+
+Models = ModelName | Sequence[ModelName]
+Decodings = str | Decoding | Sequence[str | Decoding]
+
+
+@dataclass(frozen=True)
+class SamplingChoices:
+    template: TemplateName | None
+    chat: bool
+    stop: str | None
+    max_new_tokens: int | None
+    seed: int
+    truncation: Truncation
+
+    def __post_init__(self) -> None:
+        check_range("max_new_tokens", self.max_new_tokens, 1, 32_768)
+        check_range("seed", self.seed, 0, 2**32 - 1)
+        if self.stop not in (None, *STOPS):
+            raise BadInput(f"Unknown stop rule {self.stop!r}. Choose from: {', '.join(STOPS)}.")
+
+    def producers(
+        self, store: FeatureStore, datasets: Sequence[Data], models: Models, decodings: Decodings, n: Sequence[int]
+    ) -> list[list[Producer]]:
+        """For each dataset and its `n`, every model under every decoding. A model is downloaded after the checks."""
+        parsed = list(dict.fromkeys(map(Decoding.parse, several(decodings))))
+        given = [] if self.template is None else resolve([self.template], generation.TEMPLATES)
+        if len(given) > 1:
+            raise BadInput(
+                f"Samples are drawn under one template at a time: {', '.join(generation.TEMPLATES)}, or yours."
+            )
+        found = {model_label(model): store.generator(model) for model in several(models)}
+        return [
+            [
+                Producer(f"{name} {decoding}", model, self._sampling(data, model, given, decoding, size))
+                for name, model in found.items()
+                for decoding in parsed
+            ]
+            for data, size in zip(datasets, n, strict=True)
+        ]
+
+    def _sampling(
+        self, data: Data, model: Model | Imported, given: list[Template], decoding: Decoding, n: int
+    ) -> Sampling:
+        if isinstance(model, Imported):
+            return imported_sampling(n, decoding, self.seed)
+        instructed = self.chat or any(each.chat for each in given) or model.kind == "encoder-decoder"
+        template = (
+            given[0] if given else generation.default_template(data.task, model.name, model.architecture, instructed)
+        )
+        stop = self.stop or generation.default_stop(data.task, template, instructed)
+        cap = self.max_new_tokens or data.max_new_tokens or MAX_NEW_TOKENS
+        return Sampling(n, template.in_chat(self.chat), decoding, stop, cap, self.seed, self.truncation)
+
+
+def model_label(model: ModelName) -> str:
+    return model.name if isinstance(model, Model) else str(model)

@@ -1,0 +1,39 @@
+"""`ambi sql`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ambiguity_nlu.cli import options
+from ambiguity_nlu.cli.output import show_rows
+from ambiguity_nlu.progress import note
+
+
+@click.command()
+@click.argument("query")
+@click.option(
+    "--output",
+    type=options.FILE,
+    help="Stream the result into a .parquet file instead of printing it.",
+)
+@options.folder_option
+@options.format_option
+@options.store_option
+def sql(store: Any, query: str, folder: Path, output: Path | None, format_: str) -> None:
+    """Query the store, the catalog and the built datasets with DuckDB's SQL.
+
+    The main views are activations, examples, features (the two joined), models, generations, surprisal and catalog.
+    SHOW ALL TABLES lists the rest.
+
+    \b
+    Example:
+      ambi sql "SELECT model, config, layer, count(*) FROM features GROUP BY ALL ORDER BY ALL"
+    """
+    from ambiguity_nlu.api.sql import export, run
+
+    if output:
+        note(f"Wrote {export(store, query, folder, output):,} rows to {output}.")
+    else:
+        with run(store, query, folder) as (columns, rows):
+            show_rows(columns, rows, format_)

@@ -1,0 +1,21 @@
+"""Values and names as SQL, for the places that take no parameter."""
+
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def literal(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if value is None or isinstance(value, int):
+        return "NULL" if value is None else str(value)
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def read_parquet(paths: Iterable[Path]) -> str:
+    return f"read_parquet({literal([glob.escape(str(path)) for path in paths])}, hive_partitioning = false)"
