@@ -18,7 +18,10 @@ def audit_data(
     *,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> pl.DataFrame:
     """Audit configs or your own data, each alone, against each other, and against what is built in `folder`."""
-    return audit(Door(sources, columns, folder, labels_first=True).open_each(data), intact_configs(folder))
+    return audit(
+        Door(sources, columns, folder, labels_first=True, encoding=encoding).open_each(data), intact_configs(folder)
+    )

@@ -32,6 +32,7 @@ def build(
     rules: Rules | None = None,
     kind: Kind | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     name: str | None = None,
     task: str | None = None,
     language: str | None = None,
@@ -59,7 +60,9 @@ def build(
                 note(f"{target}: {summary(data)}")
             return replace(data, name=name or data.name)
         data = (
-            target if isinstance(target, Data) else own_data(target, kind=kind, columns=columns, rules=rules, name=name)
+            target
+            if isinstance(target, Data)
+            else own_data(target, kind=kind, columns=columns, rules=rules, name=name, encoding=encoding)
         )
         data = replace(data, name=name or _config_name(data), description="The user's own data.", licence=licence)
         data = replace(data, task=task or data.task, language=language or data.language)

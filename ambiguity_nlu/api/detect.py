@@ -22,9 +22,12 @@ def detect(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> pl.DataFrame:
     """Apply the detector that is saved in the folder `detector` to every row of `data`."""
     saved, store = Detector.load(detector), FeatureStore.of(store)
-    rows = Door(sources, columns, folder, store.dataset).prompted(data, "prompts", saved.templates[:1])
+    rows = Door(sources, columns, folder, store.dataset, encoding=encoding).prompted(
+        data, "prompts", saved.templates[:1]
+    )
     return saved.predict(rows, base_rate=base_rate, model=model, store=store)

@@ -42,6 +42,7 @@ def generate(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> pl.DataFrame:
     """`n` samples for each distinct context of `data`: `id`, `context`, `sample`, `text`, `ended` and `tokens`.
@@ -51,7 +52,7 @@ def generate(
     check_range("n", n, 1, 100_000)
     choices = SamplingChoices(template, chat, stop, max_new_tokens, seed, Truncation.parse(truncate))
     store = FeatureStore.of(store)
-    loaded = first_contexts(Door(sources, columns, folder, store.dataset).open(data), limit, split)
+    loaded = first_contexts(Door(sources, columns, folder, store.dataset, encoding=encoding).open(data), limit, split)
     producer = choices.producers(store, [loaded], model, decoding, [n])[0][0]
     prompts, samples = producer.draw(store, loaded, out_of_context, shard)
     rows = loaded.rows.select("id", contexts(loaded), prompt=pl.Series(prompts))
@@ -72,6 +73,7 @@ def import_samples(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> pl.DataFrame:
     """Store `samples` that were drawn elsewhere for `data`'s contexts, so that `model` names them from now on.
@@ -82,7 +84,7 @@ def import_samples(
     if not maker.name.strip():
         raise BadInput("Imported samples need the name of what made them. Give it as --model.")
     sampling = imported_sampling(MOST_SAMPLES, Decoding.parse(decoding), seed)
-    loaded = Door(sources, columns, folder, store.dataset).open(data)
+    loaded = Door(sources, columns, folder, store.dataset, encoding=encoding).open(data)
     rows = read_sample_file(samples, loaded)
     added = add_imported(store, maker, rows, sampling)
     store.counted(Counts(0, rows.height - added))

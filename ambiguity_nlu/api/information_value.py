@@ -52,6 +52,7 @@ def information_value(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> Frames:
     """Each utterance's distance from `n` alternatives that `model` samples: see docs/information-value.md."""
@@ -62,7 +63,7 @@ def information_value(
     if not model:
         raise BadInput("Information value needs a model to sample alternatives. Name one with --model.")
     store = FeatureStore.of(store)
-    door = Door(sources, columns, folder, store.dataset)
+    door = Door(sources, columns, folder, store.dataset, encoding=encoding)
     datasets = [first_contexts(items, limit, split) for items in door.open_each(data, "psychometric")]
     distances = [measuring.resolved(store, items) for items in datasets]
     producers = choices.producers(store, datasets, model, decoding, [n] * len(datasets))

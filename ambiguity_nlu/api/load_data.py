@@ -22,6 +22,7 @@ def load_data(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> Data:
     """Load a config by name, or your own data: a path, `hf:NAME`, a frame, a Dataset, records or a dict of columns.
@@ -30,7 +31,7 @@ def load_data(
     `kind` is what the caller needs; any kind can serve as "prompts". With `templates`, each row is repeated under
     each. `prompted` gives prompts even to data that has none: its contexts, or its utterances.
     """
-    door = Door(sources, columns, folder, None if store is None else FeatureStore.of(store).dataset)
+    door = Door(sources, columns, folder, None if store is None else FeatureStore.of(store).dataset, encoding=encoding)
     if templates or chat or prompted or kind == "prompts":
         return door.prompted(data, kind, templates, chat)
     return door.open(data, kind)

@@ -56,6 +56,7 @@ def probe(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> ProbeResult:
     """Probe each layer of `model` for ambiguity. `data`, `test_on` and `tune_on` each take one dataset or a list."""
@@ -66,7 +67,7 @@ def probe(
     if base_rate is not None and not save:
         raise BadInput("A base rate calibrates a saved detector. Add --save DIR.")
     store = FeatureStore.of(store)
-    door = Door(sources, columns, folder, store.dataset)
+    door = Door(sources, columns, folder, store.dataset, encoding=encoding)
     given = [several(role) for role in (data, tune_on, test_on)]
     loaded, train, tune, test = _roles(given, lambda source: door.prompted(source, "ambiguity", templates, chat))
     study_of = partial(

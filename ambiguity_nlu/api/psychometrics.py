@@ -57,6 +57,7 @@ def psychometrics(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> Frames:
     """How well `model`'s information value and surprisal, and your own `predictors`, account for human judgements.
@@ -71,7 +72,7 @@ def psychometrics(
     if not model and predictors is None and not predictor:
         raise BadInput("There is nothing to predict with. Give --model, --predictors FILE or --predictor COLUMN.")
     store = FeatureStore.of(store)
-    door = Door(sources, columns, folder, store.dataset)
+    door = Door(sources, columns, folder, store.dataset, encoding=encoding)
     datasets = [first_contexts(items, limit, split) for items in door.open_each(data, "psychometric")]
     if predictors is not None and len(datasets) > 1:
         raise BadInput("Your own predictors belong to the items of one dataset. Name just that one.")

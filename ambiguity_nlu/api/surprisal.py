@@ -37,13 +37,16 @@ def surprisal(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> pl.DataFrame:
     """The surprisal of each utterance of `data` after its context, and after none. See docs/generation.md."""
     aggregates(pl.col("tokens"), powers)  # Refuses a bad power before the model runs.
     page.check_path(report)
     store = FeatureStore.of(store)
-    loaded = first_contexts(Door(sources, columns, folder, store.dataset).open(data, "psychometric"), limit, split)
+    loaded = first_contexts(
+        Door(sources, columns, folder, store.dataset, encoding=encoding).open(data, "psychometric"), limit, split
+    )
     scored = score(store, loaded, store.language_model(model), join, Truncation.parse(truncate), out_of_context, unit)
     if report:
         title = f"Surprisal of {loaded.name} under {model_label(model)}"

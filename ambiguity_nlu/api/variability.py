@@ -55,6 +55,7 @@ def variability(
     store: Store = None,
     sources: str | Path | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     folder: str | Path = DEFAULT_FOLDER,
 ) -> Frames:
     """Human variability in each of `data`, and every `model` under every `decoding` against it.
@@ -69,7 +70,7 @@ def variability(
     if "worst" in several(table) and not model:
         raise BadInput("The worst contexts are those of a model. Name one with --model.")
     store = FeatureStore.of(store)
-    door = Door(sources, columns, folder, store.dataset)
+    door = Door(sources, columns, folder, store.dataset, encoding=encoding)
     datasets = [first_contexts(humans, limit, split) for humans in door.open_each(data, "productions")]
     if context is not None and not any(context in humans.rows["id"] for humans in datasets):
         raise BadInput(f"No context has the id {context!r}. `--table contexts` lists them.")

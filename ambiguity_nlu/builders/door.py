@@ -41,6 +41,7 @@ class Door:
     folder: str | Path = DEFAULT_FOLDER
     snapshot: Callable[[str], Data | None] | None = None
     """Gives a store's copy of a config."""
+    encoding: str | None = None
     labels_first: bool = False
     """Take a table with both labels and prompts for its labels."""
 
@@ -51,7 +52,12 @@ class Door:
         source = source if holds_texts(source) else parts[0]
         data = source if isinstance(source, Data) else self._config(source)
         data = data or own_data(
-            source, kind=kind, columns=self.columns, templated=templated, prompts_first=not self.labels_first
+            source,
+            kind=kind,
+            columns=self.columns,
+            encoding=self.encoding,
+            templated=templated,
+            prompts_first=not self.labels_first,
         )
         if kind not in (None, "prompts", data.kind):
             example = next(name for name, entry in CONFIGS.items() if entry.kind == kind)

@@ -20,7 +20,7 @@ COMMANDS = {
     "build": "dataset_commands",
     "audit": "dataset_commands",
     "publish": "dataset_commands",
-    "extract": "feature_commands",
+    "extract": "extract_command",
     "sql": "sql_command",
     "store": "store_commands",
     "probe": "probe_commands",

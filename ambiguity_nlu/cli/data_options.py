@@ -25,4 +25,5 @@ column_option = click.option(
     help="What a column of your own file is for, such as text=tweet or votes=ann1,ann2. Repeatable; "
     "`ambi build --help` lists the roles.",
 )
-data_options = together(sources_option, column_option, folder_option)
+encoding_option = click.option("--encoding", help="Of your own text files, such as cp1252 or utf-16.  [default: utf-8]")
+data_options = together(sources_option, column_option, encoding_option, folder_option)

@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ambiguity_nlu as ambi
-from ambiguity_nlu.cli.data_options import column_option, data_options
+from ambiguity_nlu.cli.data_options import column_option, data_options, encoding_option
 from ambiguity_nlu.cli.options import (
     FOLDER,
     SHARE,
     folder_option,
-    format_option,
     model_option,
     seed_option,
     sources_option,
     store_path_option,
 )
-from ambiguity_nlu.cli.output import show, show_rows
+from ambiguity_nlu.cli.output import format_option, show, show_rows
 from ambiguity_nlu.progress import note
 
 if TYPE_CHECKING:
@@ -124,6 +123,7 @@ def templates(folder: Path, format_: str) -> None:
 @click.option("--skip-checksums", is_flag=True, help="Accept files in --sources that differ from the catalog's.")
 @sources_option
 @column_option
+@encoding_option
 @format_option
 def build(
     data: tuple[str, ...],
@@ -160,7 +160,9 @@ def build(
 
     if samples or model:
         opened = ambi.FeatureStore(store)
-        written = build_samples(data, model, Door(sources, options["columns"], out, opened.dataset), opened)
+        written = build_samples(
+            data, model, Door(sources, options["columns"], out, opened.dataset, options["encoding"]), opened
+        )
     else:
         rules = ambi.Rules(**{field.name: options.pop(field.name) for field in dataclasses.fields(ambi.Rules)})
         written = ambi.build(data, out, sources=Sources.of(sources, not skip_checksums), rules=rules, **options)

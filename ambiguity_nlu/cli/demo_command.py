@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 import ambiguity_nlu as ambi
-from ambiguity_nlu.cli.options import format_option
-from ambiguity_nlu.cli.output import show
+from ambiguity_nlu.cli.output import format_option, show
 from ambiguity_nlu.cli.probe_commands import show_result
 from ambiguity_nlu.progress import note
 

@@ -17,13 +17,12 @@ from ambiguity_nlu.cli.language_options import (
 from ambiguity_nlu.cli.options import (
     FILE,
     cluster_options,
-    format_option,
     model_option,
     report_option,
     running_options,
     truncate_option,
 )
-from ambiguity_nlu.cli.output import show
+from ambiguity_nlu.cli.output import format_option, show
 
 SHOWN_CONTEXTS = 3
 SHOWN_SAMPLES = 4

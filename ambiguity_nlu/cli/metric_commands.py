@@ -7,16 +7,8 @@ import click
 import ambiguity_nlu as ambi
 from ambiguity_nlu.cli.data_options import data_options
 from ambiguity_nlu.cli.language_options import contexts_options, decoding_option, samples_option, sampling_options
-from ambiguity_nlu.cli.options import (
-    FILE,
-    Command,
-    format_option,
-    model_option,
-    report_option,
-    running_options,
-    together,
-)
-from ambiguity_nlu.cli.output import show
+from ambiguity_nlu.cli.options import FILE, Command, model_option, report_option, running_options, together
+from ambiguity_nlu.cli.output import format_option, show
 
 TITLES = {
     "summary": "Means, with 95% intervals that resample contexts",

@@ -25,9 +25,6 @@ def together(*options: Command) -> Command:
 folder_option = click.option(
     "--folder", type=FOLDER, default="ambiguity-nlu", show_default=True, help="The folder that `ambi build` wrote."
 )
-format_option = click.option(
-    "--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print the result."
-)
 sources_option = click.option(
     "--sources",
     envvar="AMBI_SOURCES",

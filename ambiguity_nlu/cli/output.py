@@ -10,11 +10,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import click
+
+from ambiguity_nlu.cli.terminal_table import TABLE_ROWS, print_table
+
 if TYPE_CHECKING:
     import polars as pl
 
-TABLE_ROWS = 200
-LIST_ITEMS = 4
+format_option = click.option(
+    "--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", help="How to print the result."
+)
 
 
 def show(frame: pl.DataFrame, format_: str, title: str | None = None) -> None:
@@ -37,7 +42,7 @@ def show_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format_: st
             sys.stdout.write(("," if number else "") + "\n" + _json(dict(zip(columns, row, strict=True))))
         sys.stdout.write("\n]\n")
     else:
-        _table(columns, list(islice(rows, TABLE_ROWS + 1)), title)
+        print_table(columns, list(islice(rows, TABLE_ROWS + 1)), title)
 
 
 def _json(value: Any) -> str:
@@ -60,36 +65,3 @@ def _csv_cell(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{value}"
     return value
-
-
-def _table_cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
-    if isinstance(value, list | tuple):
-        more = f", … {len(value)} in all" if len(value) > LIST_ITEMS else ""
-        return f"[{', '.join(map(_table_cell, value[:LIST_ITEMS]))}{more}]"
-    # Escape sequences in users' text must not reach the terminal.
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
-
-
-def _table(columns: Sequence[str], rows: list[Sequence[Any]], title: str | None) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    console = Console(width=None if sys.stdout.isatty() else 200, highlight=False, markup=False, emoji=False)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, column in enumerate(columns):
-        numeric = any(isinstance(row[position], int | float) for row in rows)
-        table.add_column(Text(column), justify="right" if numeric else "left", overflow="fold")
-    for row in rows[:TABLE_ROWS]:
-        table.add_row(*(Text(_table_cell(value)) for value in row))
-    if title:
-        console.print(title, style="bold")
-    console.print(table)
-    if len(rows) > TABLE_ROWS:
-        console.print(f"The first {TABLE_ROWS} rows. --format csv or json prints them all.")
-    console.print()

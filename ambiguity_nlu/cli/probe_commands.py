@@ -9,7 +9,7 @@ import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
 from ambiguity_nlu.cli.data_options import data_options
 from ambiguity_nlu.cli.options import FOLDER, SHARE, together
-from ambiguity_nlu.cli.output import show
+from ambiguity_nlu.cli.output import format_option, show
 from ambiguity_nlu.progress import note
 
 LISTS = ("--test-on", "--tune-on")
@@ -53,7 +53,7 @@ sweep_options = together(
     options.chat_option,
     options.truncate_option,
     options.report_option,
-    options.format_option,
+    format_option,
 )
 
 
@@ -110,7 +110,7 @@ def show_result(result: Any, format_: str) -> None:
 @base_rate_option("the detector's")
 @click.option("--model", help="Where the detector's model now is. Any other model is refused.")
 @data_options
-@options.format_option
+@format_option
 @options.running_options
 def detect(detector: Path, data: str, format_: str, **given: Any) -> None:
     """Give each input its probability of being ambiguous.

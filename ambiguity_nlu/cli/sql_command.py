@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ambiguity_nlu.cli import options
-from ambiguity_nlu.cli.output import show_rows
+from ambiguity_nlu.cli.output import format_option, show_rows
 from ambiguity_nlu.progress import note
 
 
@@ -18,7 +18,7 @@ from ambiguity_nlu.progress import note
     help="Stream the result into a .parquet file instead of printing it.",
 )
 @options.folder_option
-@options.format_option
+@format_option
 @options.store_option
 def sql(store: Any, query: str, folder: Path, output: Path | None, format_: str) -> None:
     """Query the store, the catalog and the built datasets with DuckDB's SQL.

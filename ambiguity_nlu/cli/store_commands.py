@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ambiguity_nlu.cli import options
-from ambiguity_nlu.cli.output import show, show_record
+from ambiguity_nlu.cli.output import format_option, show, show_record
 from ambiguity_nlu.progress import note
 
 models_option = options.model_option(required=False, multiple=True)
@@ -23,7 +23,7 @@ def store() -> None:
 
 
 @store.command()
-@options.format_option
+@format_option
 @options.store_option
 def info(store: Any, format_: str) -> None:
     """Show the stored activations and their size, by model and layer.
@@ -40,7 +40,7 @@ def info(store: Any, format_: str) -> None:
 
 @store.command()
 @click.option("--repair", is_flag=True, help="Set bad files aside, so that only their rows are computed again.")
-@options.format_option
+@format_option
 @options.store_option
 def verify(store: Any, repair: bool, format_: str) -> None:
     """Find truncated, altered, missing and orphaned files.
@@ -74,7 +74,7 @@ def verify(store: Any, repair: bool, format_: str) -> None:
     show_default=True,
     help="Minutes that a replaced file is kept for its readers. 0 frees all space now: use it when nobody reads.",
 )
-@options.format_option
+@format_option
 @options.store_option
 def compact(store: Any, grace: float, format_: str) -> None:
     """Join small segments, and free the space of removed rows.
@@ -96,7 +96,7 @@ def compact(store: Any, grace: float, format_: str) -> None:
 @options.layers_option
 @click.option("--template", multiple=True, help="A stored template's name. Repeatable.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
-@options.format_option
+@format_option
 @options.store_option
 def remove(
     store: Any, model: tuple[str, ...], layers: str | None, template: tuple[str, ...], yes: bool, format_: str
@@ -121,7 +121,7 @@ def remove(
 @click.argument("source", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @models_option
 @options.layers_option
-@options.format_option
+@format_option
 @options.store_option
 def merge(store: Any, source: Path, model: tuple[str, ...], layers: str | None, format_: str) -> None:
     """Add what another store has and this one lacks.
@@ -140,7 +140,7 @@ def merge(store: Any, source: Path, model: tuple[str, ...], layers: str | None, 
 @models_option
 @options.layers_option
 @click.option("--public", is_flag=True, help="Let anyone read it, prompts and datasets included.")
-@options.format_option
+@format_option
 @options.store_option
 def push(store: Any, repo_id: str, model: tuple[str, ...], layers: str | None, public: bool, format_: str) -> None:
     """Upload what a Hub dataset repository lacks, privately unless asked.
@@ -158,7 +158,7 @@ def push(store: Any, repo_id: str, model: tuple[str, ...], layers: str | None, p
 @click.argument("repo_id")
 @models_option
 @options.layers_option
-@options.format_option
+@format_option
 @options.store_option
 def pull(store: Any, repo_id: str, model: tuple[str, ...], layers: str | None, format_: str) -> None:
     """Download what a pushed store has and this one lacks.

@@ -17,7 +17,9 @@ SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 MAX_BYTES = 4 * 2**30
 
 
-def read_table(path: str | Path, *, expected: Collection[str] = (), places: bool = False) -> pl.DataFrame:
+def read_table(
+    path: str | Path, *, expected: Collection[str] = (), places: bool = False, encoding: str | None = None
+) -> pl.DataFrame:
     """Read a user's file. Cells of text formats stay text, and empty ones are null; `numbers` and `lists` parse them.
 
     A .txt file, or a JSON list of strings, is one column named `prompt`. `expected` names columns that the header may
@@ -32,7 +34,7 @@ def read_table(path: str | Path, *, expected: Collection[str] = (), places: bool
     if path.stat().st_size > MAX_BYTES:
         raise BadInput(f"{path} is over the limit of {MAX_BYTES // 2**30} GB for one file. Split it.")
     try:
-        frame = _read(path, suffix, expected)
+        frame = _read(path, suffix, expected, encoding)
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
     except (EOFError, gzip.BadGzipFile, zlib.error, pl.exceptions.PolarsError, UnicodeEncodeError) as error:
@@ -44,16 +46,16 @@ def read_table(path: str | Path, *, expected: Collection[str] = (), places: bool
     return frame if places else frame.drop(LINE, strict=False)
 
 
-def open_text(path: Path) -> TextIO:
+def open_text(path: Path, encoding: str | None = None) -> TextIO:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig")
+    return opener(path, "rt", encoding=encoding or "utf-8-sig")
 
 
-def _read(path: Path, suffix: str, expected: Collection[str]) -> pl.DataFrame:
+def _read(path: Path, suffix: str, expected: Collection[str], encoding: str | None) -> pl.DataFrame:
     if suffix == ".parquet":
         frame = pl.read_parquet(path, glob=False)
         return frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         if "\0" in file.read(4096):
             raise BadInput("it holds NUL characters, as UTF-16 does. Save it as UTF-8 text (in Excel: CSV UTF-8).")
         file.seek(0)

@@ -47,6 +47,7 @@ def own_data(
     columns: Columns | None = None,
     rules: Rules | None = None,
     name: str | None = None,
+    encoding: str | None = None,
     templated: bool = False,
     prompts_first: bool = False,
 ) -> Data:
@@ -54,7 +55,7 @@ def own_data(
 
     Where `kind` is None, the columns decide. `prompts_first` then takes any table with a prompt column as prompts.
     """
-    frame, where, stem = open_table(source, expected_names(columns or {}))
+    frame, where, stem = open_table(source, expected_names(columns or {}), encoding)
     name = name or stem
     try:
         roles = Roles.of(frame, columns or {})
@@ -101,7 +102,7 @@ def _kind(roles: Roles, prompts_first: bool) -> Kind:
     return "ambiguity" if has(*EVIDENCE) else "prompts"
 
 
-def open_table(source: Any, expected: Collection[str]) -> tuple[pl.DataFrame, str, str]:
+def open_table(source: Any, expected: Collection[str], encoding: str | None = None) -> tuple[pl.DataFrame, str, str]:
     """The table, how messages call it, and its name."""
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         repo, _, config = source.removeprefix(HUB_PREFIX).partition(":")
@@ -113,7 +114,7 @@ def open_table(source: Any, expected: Collection[str]) -> tuple[pl.DataFrame, st
         stem = f"{stem}{path.suffix or '-own'}" if stem.lower() in CONFIGS else stem
         if path.is_dir():
             return _from_datasets(str(path), None), str(path), stem
-        return read_table(path, expected=expected, places=True), str(path), stem
+        return read_table(path, expected=expected, places=True, encoding=encoding), str(path), stem
     try:
         frame = _in_memory(source)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:

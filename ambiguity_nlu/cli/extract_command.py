@@ -7,7 +7,7 @@ import click
 import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
 from ambiguity_nlu.cli.data_options import data_options
-from ambiguity_nlu.cli.output import show_record
+from ambiguity_nlu.cli.output import format_option, show_record
 
 
 @click.command()
@@ -19,7 +19,7 @@ from ambiguity_nlu.cli.output import show_record
 @options.chat_option
 @options.truncate_option
 @data_options
-@options.format_option
+@format_option
 @options.running_options
 @options.cluster_options
 def extract(
