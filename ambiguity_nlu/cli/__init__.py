@@ -14,25 +14,18 @@ import click
 from ambiguity_nlu.errors import AmbiError
 from ambiguity_nlu.progress import COMMAND
 
-COMMANDS = {
-    "demo": "demo_command",
-    "catalog": "dataset_commands",
-    "build": "dataset_commands",
-    "audit": "dataset_commands",
-    "publish": "dataset_commands",
-    "extract": "extract_command",
-    "sql": "sql_command",
-    "store": "store_commands",
-    "probe": "probe_commands",
-    "detect": "probe_commands",
-    "reproduce": "probe_commands",
-    "generate": "language_commands",
-    "surprisal": "language_commands",
-    "variability": "metric_commands",
-    "information-value": "metric_commands",
-    "psychometrics": "metric_commands",
+JOBS = {
+    "Try it": {"demo": "demo_command"},
+    "Datasets and annotations": dict.fromkeys(("catalog", "build", "audit", "publish"), "dataset_commands"),
+    "Probes of hidden states": dict.fromkeys(("probe", "detect", "reproduce"), "probe_commands"),
+    "Productions and reading": {
+        **dict.fromkeys(("generate", "surprisal"), "language_commands"),
+        **dict.fromkeys(("variability", "information-value", "psychometrics"), "metric_commands"),
+    },
+    "The feature store": {"extract": "extract_command", "sql": "sql_command", "store": "store_commands"},
 }
-"""Each command, in the order of the help page, and the module here that holds it."""
+"""The commands as the help page groups them, each with the module here that holds it."""
+COMMANDS = {name: module for commands in JOBS.values() for name, module in commands.items()}
 
 
 class Ambi(click.Group):
@@ -45,6 +38,15 @@ class Ambi(click.Group):
         command: click.Command = getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
         command.short_help = (command.help or "").partition("\n")[0]  # Click would cut it to fit one line.
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for job, names in JOBS.items():
+            commands = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(name.ljust(width), command.short_help or "") for name, command in commands if command]
+                )
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
@@ -80,7 +82,7 @@ def _refuse_repeats(command: click.Command, words: list[str], ctx: click.Context
             raise click.ClickException(f"{'/'.join(option.opts + option.secondary_opts)} is given twice. Keep one.")
 
 
-@click.group(cls=Ambi, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=Ambi, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="ambiguity-nlu")
 def main() -> None:
     """Study ambiguity and variability in language with LLMs.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ STYLE: Any = {
     "font.size": 9,
     "legend.frameon": False,
     "pdf.fonttype": 42,
+    "savefig.bbox": "tight",
     # A dollar sign in a user's text is not mathematics. A log axis therefore needs a ScalarFormatter.
     "text.parse_math": False,
 }
@@ -42,7 +44,9 @@ class Chart:
     name: str
     """A few words joined by hyphens, for the name of its file."""
     figure: Figure
+    title: str
     caption: str = ""
+    """With the title, all that a reader of this figure alone needs."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,13 @@ def check_path(path: str | Path | None) -> None:
         raise BadInput(f"Cannot write the report {str(path)!r}: its name must end in .html, .png or .pdf.")
 
 
-def write(path: str | Path, title: str, sections: Sequence[Section]) -> list[Path]:
+def write(
+    path: str | Path, title: str, sections: Sequence[Section], finding: Sequence[str] = (), about: Sequence[str] = ()
+) -> list[Path]:
     """Write the page (.html), a figure a page (.pdf), or a figure a file (.png). Returns the files written.
 
-    The first PNG takes the given name, and the others add their own to it.
+    The page opens with the sentences of `finding`, then with `about`: how the data was labelled and what was left
+    out. The first PNG takes the given name, and the others add their own to it.
     """
     from matplotlib import rc_context
 
@@ -92,22 +99,35 @@ def write(path: str | Path, title: str, sections: Sequence[Section]) -> list[Pat
         raise BadInput(f"This result has no figure to save as {path.name}. Ask for an .html report.")
     with rc_context(STYLE):
         if suffix == ".html":
-            contents = {path: _html(title, sections).encode()}
+            contents = {path: _html(title, sections, finding, about).encode()}
         elif suffix == ".pdf":
             contents = {path: _pdf(charts)}
         else:
-            contents = {path: _png(charts[0])}
+            contents = {path: _png(_standalone(charts[0]))}
             for number, chart in enumerate(charts[1:], 2):
                 name = "".join(c if c.isalnum() else "-" for c in chart.name)
-                contents[path.with_stem(f"{path.stem}-{number}-{name}")] = _png(chart)
+                contents[path.with_stem(f"{path.stem}-{number}-{name}")] = _png(_standalone(chart))
     write_whole(contents)
     note(f"Wrote {', '.join(map(str, contents))}.")
     return list(contents)
 
 
-def _png(chart: Chart) -> bytes:
+def _standalone(chart: Chart) -> Figure:
+    """The figure with its title above and its caption below, in bands of their own that squeeze nothing."""
+    drawn = chart.figure
+    width, height = drawn.get_size_inches()
+    title, caption = textwrap.wrap(chart.title, int(width * 10)), textwrap.wrap(chart.caption, int(width * 15))
+    drawn.draw_without_rendering()
+    drawn.set_layout_engine("none")
+    # Text outside the canvas is kept by the tight box that the figure is saved with.
+    drawn.text(0.01, 1 + 0.08 / height, "\n".join(title), fontsize=11, fontweight="bold", va="bottom")
+    drawn.text(0.01, -0.08 / height, "\n".join(caption), fontsize=8.5, va="top", color="#444444")
+    return drawn
+
+
+def _png(drawn: Figure) -> bytes:
     buffer = io.BytesIO()
-    chart.figure.savefig(buffer, format="png", dpi=DPI)
+    drawn.savefig(buffer, format="png", dpi=DPI)
     return buffer.getvalue()
 
 
@@ -117,7 +137,7 @@ def _pdf(charts: Sequence[Chart]) -> bytes:
     buffer = io.BytesIO()
     with PdfPages(buffer) as pages:
         for chart in charts:
-            pages.savefig(chart.figure)
+            pages.savefig(_standalone(chart))
     return buffer.getvalue()
 
 
@@ -129,15 +149,16 @@ def _cell(value: Any) -> str:
     return ", ".join(map(_cell, value)) if isinstance(value, list) else str(value)
 
 
-def _html(title: str, sections: Sequence[Section]) -> str:
+def _html(title: str, sections: Sequence[Section], finding: Sequence[str], about: Sequence[str]) -> str:
     from importlib.metadata import version
 
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(cell=_cell, png=lambda chart: base64.b64encode(_png(chart)).decode())
+    environment.filters.update(cell=_cell, png=lambda chart: base64.b64encode(_png(chart.figure)).decode())
     environment.tests.update(
         chart=lambda block: isinstance(block, Chart), caution=lambda block: isinstance(block, Caution)
     )
     template = environment.from_string((files("ambiguity_nlu.reports") / "page.html").read_text(encoding="utf-8"))
-    return template.render(title=title, sections=sections, command=COMMAND.get(), version=version("ambiguity-nlu"))
+    made = {"command": COMMAND.get(), "version": version("ambiguity-nlu")}
+    return template.render(title=title, finding=finding, about=about, sections=sections, **made)
