@@ -36,6 +36,10 @@ USUAL_NAMES = {
     "ratings": ("ratings", "rating", "judgements", "judgement", "judgments", "judgment"),
     "times": ("times", "reading_times", "reading_time", "rt"),
     "words": ("words_fixated", "controls"),
+    "word": ("word",),
+    "passage": ("passage",),
+    "position": ("position",),
+    "participant": ("participant", "participant_id", "subject", "subject_id"),
 }
 """Each role, and the column names that take it unasked."""
 
@@ -89,6 +93,10 @@ class Roles:
 
     def one(self, role: str) -> str | None:
         return next(iter(self.all(role)), None)
+
+    def taken(self, *roles: str) -> dict[str, list[str]]:
+        """The columns of those of these roles that have any, for `Data.roles`."""
+        return {role: names for role in roles if (names := self.all(role))}
 
     def text(self, role: str, *, required: bool = False) -> pl.Series | None:
         name = self.one(role)
