@@ -18,7 +18,6 @@ class VotePatterns:
 
     pattern: np.ndarray
     label: np.ndarray
-    """A position on the scale, from 0."""
     votes: np.ndarray
     items: np.ndarray
     """For each pattern, how many items have it."""
@@ -65,9 +64,14 @@ def interval_alpha(patterns: VotePatterns, values: np.ndarray) -> Statistic:
     return _squared_alpha(patterns, lambda totals: values[None] - values.mean())
 
 
-def ordinal_alpha(patterns: VotePatterns) -> Statistic:
+def ordinal_alpha(patterns: VotePatterns, values: np.ndarray) -> Statistic:
     """The ordinal distance is the interval distance between mean ranks, which each resample has anew."""
-    return _squared_alpha(patterns, lambda totals: totals.cumsum(1) - totals / 2)
+    order = np.argsort(values[: patterns.label.max() + 1])
+
+    def ranks(totals: np.ndarray) -> np.ndarray:
+        return totals[:, order].cumsum(1)[:, np.argsort(order)] - totals / 2
+
+    return _squared_alpha(patterns, ranks)
 
 
 def fleiss_kappa(patterns: VotePatterns) -> Statistic:

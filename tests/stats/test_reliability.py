@@ -24,7 +24,7 @@ def test_alpha_is_the_krippendorff_packages_at_each_level(seed):
     patterns = patterns_of(counts)
     ours = {
         "nominal": reliability.nominal_alpha(patterns),
-        "ordinal": reliability.ordinal_alpha(patterns),
+        "ordinal": reliability.ordinal_alpha(patterns, values),
         "interval": reliability.interval_alpha(patterns, values),
     }
     for level, statistic in ours.items():
@@ -46,7 +46,7 @@ def test_the_interval_is_that_of_resampling_the_items_themselves():
         for _ in range(1000)
     ]
     patterns = patterns_of(counts)
-    _, *bounds = patterns.interval(reliability.ordinal_alpha(patterns))
+    _, *bounds = patterns.interval(reliability.ordinal_alpha(patterns, np.arange(4)))
     assert bounds == pytest.approx(np.percentile(plain, [2.5, 97.5]), abs=0.025)
 
 
