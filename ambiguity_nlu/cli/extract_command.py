@@ -48,5 +48,5 @@ def extract(
     pooling = pooling or known.default_pooling
     counts = store.extract_data(rows, known, layers, pooling, truncate, shard)
     result = {"config": rows.name, "model": known.name, "model_id": known.id, "dtype": known.dtype, "pooling": pooling}
-    result |= {"layers": len(known.layers(layers, pooling))} | vars(counts)
+    result |= {"layers": len(known.layers(layers, pooling))} | {"computed": counts.computed, "reused": counts.reused}
     show_record(result, format_)

@@ -54,10 +54,11 @@ class FeatureStore(Storage):
         device: object = None,
         device_map: str | None = None,
         trust_remote_code: bool = False,
+        bos: bool = True,
         cluster: Any = None,
     ) -> None:
         super().__init__(path)
-        self.runtime = Runtime(_name(dtype), _name(device), device_map, trust_remote_code)
+        self.runtime = Runtime(_name(dtype), _name(device), device_map, trust_remote_code, bos)
         self.runner = Runner(self, self.runtime, Workers(cluster))
         self.counts = Counts()
         """What the calls on this object have computed and reused so far. Nothing in the package reads it back."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from ambiguity_nlu.featurestore.compute.workers import Done, Workers
 from ambiguity_nlu.featurestore.models import model_files
 from ambiguity_nlu.featurestore.models.aliases import Aliases, Row
 from ambiguity_nlu.featurestore.models.model import Model, model_id
-from ambiguity_nlu.featurestore.models.runtime import DTYPES, Runtime, pick_device
+from ambiguity_nlu.featurestore.models.runtime import DTYPES, MODEL_TURN, Runtime, pick_device
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.core import MODELS
 
@@ -57,13 +58,18 @@ class Runner:
         """The weights, which stay in memory until another model's are needed."""
         return self._load(model.name, model.content, model.dtype, head)
 
+    @contextmanager
+    def running(self, model: Model, head: bool = False) -> Iterator[Loaded]:
+        with MODEL_TURN:
+            yield self.load(model, head)
+
     def _load(self, name: str, content: str, dtype: str, head: bool) -> Loaded:
         from ambiguity_nlu.featurestore.engine import checkpoint
 
         if not self._loaded or self._loaded[0] != (content, dtype) or (head and not self._loaded[1].head):
             self._loaded = None  # One model in memory at a time.
             folder = self.aliases.required_folder(name, content)
-            options = {name: value for name, value in vars(self.runtime).items() if name != "dtype"}
+            options = {name: value for name, value in vars(self.runtime).items() if name not in ("dtype", "bos")}
             self._loaded = (content, dtype), checkpoint.load(folder, dtype, head=head, **options)
         return self._loaded[1]
 

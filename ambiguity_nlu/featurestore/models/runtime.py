@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     import torch
 
 DTYPES = ("float32", "bfloat16", "float16")
+MODEL_TURN = threading.RLock()
+"""Held to load or run any model. Hooks and tokenizers keep state, and loading changes torch's defaults for the whole
+process. One model run uses every core, so taking turns costs little."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Runtime:
     device_map: str | None = None
     """`auto` spreads a model over all devices."""
     trust_remote_code: bool = False
+    bos: bool = True
+    """Whether a decoder reads its start token before a text that it continues or scores."""
 
 
 def pick_device(device: str | None) -> torch.device:
