@@ -12,6 +12,7 @@ from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.sql_text import literal
+from ambiguity_nlu.whole_files import replacing
 
 FETCHED_ROWS = 256
 GROUP_ROWS = 4096
@@ -31,14 +32,12 @@ def run(store: Storage, query: str, folder: Path) -> Iterator[tuple[list[str], I
 
 def export(store: Storage, query: str, folder: Path, output: Path) -> int:
     """Write the result as Parquet, and return its number of rows. A failed query leaves an older file as it was."""
-    if output.suffix.lower() != ".parquet":
-        raise BadInput(f"--output writes Parquet, so name a .parquet file. For text, use --format csv > {output.name}")
-    with _connected(store, query, folder) as connection:
+    with _connected(store, query, folder) as connection, replacing(output.absolute()) as staged:
         if (result := connection.sql(query)) is None:
             raise BadInput("This statement gives no rows to write. Use a SELECT.")
         result.create_view("exported")
-        options = f"FORMAT parquet, ROW_GROUP_SIZE {GROUP_ROWS}, USE_TMP_FILE true"
-        return int(connection.execute(f"COPY exported TO {literal(output.absolute())} ({options})").fetchall()[0][0])
+        options = f"FORMAT parquet, ROW_GROUP_SIZE {GROUP_ROWS}"
+        return int(connection.execute(f"COPY exported TO {literal(staged)} ({options})").fetchall()[0][0])
 
 
 @contextmanager

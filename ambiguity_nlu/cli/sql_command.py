@@ -6,21 +6,15 @@ from typing import Any
 import click
 
 from ambiguity_nlu.cli import options
-from ambiguity_nlu.cli.output import format_option, show_rows
-from ambiguity_nlu.progress import note
+from ambiguity_nlu.cli.output import format_option, is_parquet, note_written, show_rows
 
 
 @click.command()
 @click.argument("query")
-@click.option(
-    "--output",
-    type=options.FILE,
-    help="Stream the result into a .parquet file instead of printing it.",
-)
 @options.folder_option
 @format_option
 @options.store_option
-def sql(store: Any, query: str, folder: Path, output: Path | None, format_: str) -> None:
+def sql(store: Any, query: str, folder: Path, format_: str) -> None:
     """Query the store, the catalog and the built datasets with DuckDB's SQL.
 
     The main views are activations, examples, features (the two joined), models, generations, surprisal and catalog.
@@ -32,8 +26,8 @@ def sql(store: Any, query: str, folder: Path, output: Path | None, format_: str)
     """
     from ambiguity_nlu.api.sql import export, run
 
-    if output:
-        note(f"Wrote {export(store, query, folder, output):,} rows to {output}.")
+    if is_parquet(format_):
+        note_written(export(store, query, folder, Path(format_)), format_)
     else:
         with run(store, query, folder) as (columns, rows):
             show_rows(columns, rows, format_)
