@@ -18,4 +18,6 @@ def identifier(name: str) -> str:
 
 
 def read_parquet(paths: Iterable[Path]) -> str:
-    return f"read_parquet({literal([glob.escape(str(path)) for path in paths])}, hive_partitioning = false)"
+    """A column that only some of the files have is null in the others."""
+    files = literal([glob.escape(str(path)) for path in paths])
+    return f"read_parquet({files}, hive_partitioning = false, union_by_name = true)"

@@ -117,7 +117,7 @@ class Index:
         self._held = set(live)
         if new := sorted(self._held - kept):
             self._connection.execute(
-                f"INSERT INTO known SELECT ?[file_index::BIGINT + 1], {COLUMNS} FROM {self.log.query(new)}",
+                f"INSERT INTO known SELECT ?[file_index::BIGINT + 1], {COLUMNS} FROM {self.log.query(new, True)}",
                 [[commit.last for commit in new]],
             )
             if self._written is not None:

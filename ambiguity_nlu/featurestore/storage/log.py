@@ -14,10 +14,10 @@ import duckdb
 import xxhash
 
 from ambiguity_nlu.errors import DamagedStore
-from ambiguity_nlu.featurestore.storage.folder import REPAIR, Folder, names_in
+from ambiguity_nlu.featurestore.storage.folder import REPAIR, Folder
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
-from ambiguity_nlu.sql_text import literal, read_parquet
-from ambiguity_nlu.whole_files import put_in_place
+from ambiguity_nlu.sql_text import identifier, literal, read_parquet
+from ambiguity_nlu.whole_files import names_in, put_in_place
 
 FOLD = 64
 """Every 64th commit takes in the single commits before it, which keeps the files that a reader opens few."""
@@ -40,6 +40,8 @@ class Log:
         self.table = table
         self.path = folder.tables / table.name
         self._checked: dict[Commit, int] = {}
+        nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in table.columns.items())
+        self._no_rows = f"SELECT {nulls} LIMIT 0"
 
     def listed(self) -> list[Commit]:
         """Every file, replaced ones too."""
@@ -48,11 +50,17 @@ class Log:
     def live(self) -> list[Commit]:
         """The files that hold the table now, oldest first."""
         # A listing made while others commit can hold a newer file and miss an older one.
+        self.folder.check_marker()
         for _ in range(5):
+            head = self.head()
             commits = list(_chain_of(tuple(names_in(self.path))))
-            if not (missing := gaps(commits)):
+            if not (missing := gaps(commits, head)):
                 return commits
         raise DamagedStore(f"{self.path} has lost the file of {missing[0]}. {REPAIR}")
+
+    def head(self) -> int:
+        """The table has reached at least this commit. Ask before listing its files, as the mark follows the file."""
+        return self.folder.heads.get(self.table.name)
 
     def intact(self, commit: Commit) -> bool:
         """A file is read for this once, and again only if it has been touched since."""
@@ -62,16 +70,19 @@ class Log:
             self._checked[commit] = touched
         return self._checked.get(commit) == touched
 
-    def query(self, commits: Sequence[Commit] | None = None) -> str:
-        """SQL for the rows of these files, by default the live ones. A damaged one is refused."""
+    def query(self, commits: Sequence[Commit] | None = None, numbered: bool = False) -> str:
+        """SQL for the rows of these files, by default the live ones, in today's columns. A damaged one is refused.
+
+        With `numbered`, each row has its file's place among `commits` as `file_index`.
+        """
         commits = self.live() if commits is None else commits
         for commit in commits:
             if not self.intact(commit):
                 raise DamagedStore(f"{self.path / commit.name} does not match its checksum. {REPAIR}")
         if not commits:
-            nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in self.table.columns.items())
-            return f"(SELECT {nulls} LIMIT 0)"
-        return read_parquet(self.path / commit.name for commit in commits)
+            return f"({self._no_rows})"
+        index, files = ", file_index" * numbered, read_parquet(self.path / commit.name for commit in commits)
+        return f"({self.typed(f'SELECT *{index} FROM {files}', index)})"
 
     def append(self, connection: duckdb.DuckDBPyConnection, rows: str) -> None:
         """Commit the rows of a query. The caller holds the commit lock, and has dropped the keys already here."""
@@ -86,20 +97,27 @@ class Log:
 
     def replace(self, connection: duckdb.DuckDBPyConnection, rows: str) -> None:
         """Commit the rows of a query as the whole table. The caller holds the commit lock."""
-        self._write(connection, rows, 1, max((commit.last for commit in self.listed()), default=0) + 1)
+        self._write(connection, rows, 1, self.next_number())
 
-    def typed(self, rows: str) -> str:
-        columns = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in self.table.columns.items())
-        return f"SELECT {columns} FROM ({rows})"
+    def next_number(self) -> int:
+        return max([self.head(), *(commit.last for commit in self.listed())]) + 1
+
+    def typed(self, rows: str, more: str = "") -> str:
+        """The rows of a query in the table's columns. One that the query lacks has its default."""
+        filled = {name: f"coalesce({identifier(name)}, {value})" for name, value in self.table.defaults.items()}
+        kinds = self.table.columns.items()
+        columns = ", ".join(f'{filled.get(name, identifier(name))}::{kind} AS "{name}"' for name, kind in kinds)
+        return f"SELECT {columns}{more} FROM (({self._no_rows}) UNION ALL BY NAME ({rows}))"
 
     def _write(self, connection: duckdb.DuckDBPyConnection, rows: str, first: int, last: int) -> None:
-        with self.folder.staged() as staged:
+        with self.folder.staged(".parquet") as staged:
             try:
                 connection.execute(f"COPY ({self.typed(rows)}) TO {literal(staged)} (FORMAT parquet, COMPRESSION zstd)")
             except duckdb.IOException as error:
                 raise OSError(str(error)) from error
             commit = Commit(first, last, checksum(staged))
             put_in_place(staged, self.path / commit.name)
+            self.folder.heads.set(self.table.name, last)
 
 
 @lru_cache(maxsize=65_536)
@@ -122,12 +140,14 @@ def _chain_of(names: tuple[str, ...]) -> list[Commit]:
     return chain(filter(None, map(parse, names)))
 
 
-def gaps(commits: Sequence[Commit]) -> list[str]:
+def gaps(commits: Sequence[Commit], head: int) -> list[str]:
+    """The commits up to `head`, or up to the last file, that no file holds."""
     starts = [1, *(commit.last + 1 for commit in commits)]
+    ends = [*(commit.first - 1 for commit in commits), head]
     return [
-        f"commit {start}" if start == commit.first - 1 else f"commits {start} to {commit.first - 1}"
-        for start, commit in zip(starts, commits, strict=False)
-        if start != commit.first
+        f"commit {start}" if start == end else f"commits {start} to {end}"
+        for start, end in zip(starts, ends, strict=True)
+        if start <= end
     ]
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,9 @@ class Storage:
         self.folder = Folder(self.path)
         self._logs = {name: Log(self.folder, table) for name, table in TABLES.items()}
         self._records: dict[str, tuple[list[Commit], list[dict[str, Any]]]] = {}
+        self._database: duckdb.DuckDBPyConnection | None = None
+        self._index: Index | None = None
+        self._opening = threading.RLock()
 
     @property
     def writable(self) -> bool:
@@ -82,11 +85,12 @@ class Storage:
     def records(self, table: Table) -> list[dict[str, Any]]:
         """All the rows of a small table, read again only when it has changed."""
         live = self.log(table).live()
-        if table.name not in self._records or self._records[table.name][0] != live:
+        held = self._records.get(table.name)
+        if held is None or held[0] != live:
             with self.cursor() as connection:
                 rows = connection.execute(f"FROM {self.log(table).query(live)}").fetchall()
-            self._records[table.name] = live, [dict(zip(table.columns, row, strict=True)) for row in rows]
-        return self._records[table.name][1]
+            held = self._records[table.name] = live, [dict(zip(table.columns, row, strict=True)) for row in rows]
+        return held[1]
 
     def remember_templates(self, templates: Iterable[Template]) -> None:
         rows = [
@@ -95,20 +99,21 @@ class Storage:
         ]
         if self.writable:
             known = self.records(TEMPLATES)
-            self.append(TEMPLATES, [row for row in rows if row not in known])
+            self.append(TEMPLATES, [row for row in rows if not any(row.items() <= each.items() for each in known)])
 
     def log(self, table: Table) -> Log:
         return self._logs[table.name]
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
-        return self._database.cursor()
+        """A connection of its own for each caller, as threads must not share one."""
+        with self._opening:
+            self._database = self._database or views.new_connection()
+            return self._database.cursor()
 
-    @cached_property
+    @property
     def index(self) -> Index:
         from ambiguity_nlu.featurestore.storage.index import Index
 
-        return Index(self.log(KEYS), self.cursor())
-
-    @cached_property
-    def _database(self) -> duckdb.DuckDBPyConnection:
-        return views.new_connection()
+        with self._opening:
+            self._index = self._index or Index(self.log(KEYS), self.cursor())
+            return self._index

@@ -14,7 +14,7 @@ from ambiguity_nlu.featurestore.storage.log import Log
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 
-_ABOUT = "model, model_id, dtype, layer, pooling, stack, truncation, token"
+_ABOUT = "model, model_id, dtype, layer, pooling, stack, truncation, method, token"
 _VECTOR = "stored_vector(segment, layer, row) AS vector"
 VIEWS = {
     "stored.places": """

@@ -11,14 +11,13 @@ import numpy as np
 import polars as pl
 
 from ambiguity_nlu.featurestore.storage import segments
-from ambiguity_nlu.featurestore.storage.folder import names_in
 from ambiguity_nlu.featurestore.storage.log import Commit, Log
 from ambiguity_nlu.featurestore.storage.segments import Segment, file_name, runs
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import KEYS
 from ambiguity_nlu.progress import progress
-from ambiguity_nlu.whole_files import put_in_place
+from ambiguity_nlu.whole_files import names_in, put_in_place
 
 GRACE_MINUTES = 60
 """How long a replaced file stays, for readers that found it before it was replaced."""
@@ -41,7 +40,7 @@ def compact(store: Storage, grace_minutes: float = GRACE_MINUTES) -> Compacted:
     with store.folder.lock("upkeep"):
         before = _segment_count(store)
         freed = _sweep(store, grace_minutes)[0]  # First, as the disk may be full.
-        units = live_units(store, "stored.keys")
+        units = live_units(store, store.log(KEYS).query())
         if moves := copy_out(store, units.filter(pl.col("segment").is_in(_worth_moving(store, units)))):
             repoint(store, "FROM stored_keys", moves)
         for log in map(store.log, TABLES.values()):
@@ -54,14 +53,16 @@ def compact(store: Storage, grace_minutes: float = GRACE_MINUTES) -> Compacted:
 
 def live_units(store: Storage, keys: str, **frames: pl.DataFrame) -> pl.DataFrame:
     """Each stored input once, with the layers that some key still names. Those of one `kind` can share a segment."""
-    return store.sql(
-        f"""SELECT *, dense_rank() OVER (ORDER BY model_id, pooling, stack, layers) AS kind
-            FROM (SELECT model_id, pooling, stack, segment, row, tokens,
-                         list_sort(list_distinct(flatten(list(layers)))) AS layers FROM {keys} GROUP BY ALL)
-            ORDER BY kind, segment, row""",
-        None,
-        **frames,
-    ).drop("model_id", "pooling", "stack")
+    with store.cursor() as connection:
+        for name, frame in frames.items():
+            connection.register(name, frame.to_arrow())
+        return connection.sql(
+            f"""SELECT segment, row, tokens, layers,
+                       dense_rank() OVER (ORDER BY model_id, pooling, stack, layers) AS kind
+                FROM (SELECT model_id, pooling, stack, segment, row, tokens,
+                             list_sort(list_distinct(flatten(list(layers)))) AS layers FROM {keys} GROUP BY ALL)
+                ORDER BY kind, segment, row"""
+        ).pl()
 
 
 def copy_out(store: Storage, units: pl.DataFrame) -> list[pl.DataFrame]:

@@ -60,5 +60,5 @@ def _commit(store: Storage, scope: Scope) -> None:
             if (condition := scope.rows(table)) != "false":
                 keep(table, f"FROM {store.log(table).query()} WHERE NOT ({condition})")
         if scope.whole_models:
-            remaining = f"SELECT content FROM {store.log(MODELS).query()}"
+            remaining = f"SELECT left(content, 64) FROM {store.log(MODELS).query()}"
             keep(ALIASES, f"FROM {store.log(ALIASES).query()} WHERE content IN ({remaining})")

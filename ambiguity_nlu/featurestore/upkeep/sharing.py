@@ -11,7 +11,7 @@ from huggingface_hub import CommitOperationAdd, HfApi
 from ambiguity_nlu.errors import BadInput, DamagedStore
 from ambiguity_nlu.featurestore.models.model import Layers
 from ambiguity_nlu.featurestore.storage import log, segments
-from ambiguity_nlu.featurestore.storage.folder import MARKER, check_format
+from ambiguity_nlu.featurestore.storage.folder import MARKER, read_format
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.upkeep.scope import Scope
@@ -90,7 +90,7 @@ def _mirror(store: Storage, repo_id: str) -> Iterator[_Remote]:
         remote = _Remote(repo_id, commit, files, Path(folder))
         if MARKER in files:
             remote.download(MARKER)
-            check_format((remote.path / MARKER).read_bytes(), repo_id)
+            read_format((remote.path / MARKER).read_bytes(), repo_id)
             for name in _live_tables(files):
                 remote.download(name)
         yield remote

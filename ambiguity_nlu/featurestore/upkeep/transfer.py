@@ -79,13 +79,18 @@ def _tables(scope: Scope) -> dict[str, str]:
             "snapshot_uses": f"FROM stored.snapshot_uses SEMI JOIN ({covered}) USING ({rendering})",
         }
     # A signature vouches for files on the machine where it was made, and must not vouch for any here.
-    aliases = f"SELECT * REPLACE ('' AS signature) FROM stored.aliases SEMI JOIN ({models}) USING (content)"
+    contents = f"SELECT left(content, 64) AS content FROM ({models})"
+    aliases = f"SELECT * REPLACE ('' AS signature) FROM stored.aliases SEMI JOIN ({contents}) USING (content)"
     uses = queries.pop("snapshot_uses")  # Last: it makes a snapshot current.
     return queries | {"models": models, "aliases": f"{aliases} WHERE hub_commit ~ '[0-9a-f]*'", "snapshot_uses": uses}
 
 
 def _checked(row: dict[str, str]) -> Model:
-    sound = None not in row.values() and row["dtype"] in RAW_TYPES and re.fullmatch("[0-9a-f]{64}", row["content"])
+    sound = (
+        None not in row.values()
+        and row["dtype"] in RAW_TYPES
+        and re.fullmatch(r"[0-9a-f]{64}(\+[\w:.-]+)*", row["content"])
+    )
     if not sound or row["model_id"] != model_id(row["content"], row["dtype"]):
         raise DamagedStore(f"The source's entry for model {row['model']!r} is not valid, so nothing was copied.")
     return Model.of(row, row["model"])

@@ -11,7 +11,7 @@ import polars as pl
 
 from ambiguity_nlu.errors import DamagedStore
 from ambiguity_nlu.featurestore.storage import segments
-from ambiguity_nlu.featurestore.storage.folder import names_in
+from ambiguity_nlu.featurestore.storage.folder import MARKER
 from ambiguity_nlu.featurestore.storage.log import chain, gaps
 from ambiguity_nlu.featurestore.storage.segments import Array, Segment, file_name
 from ambiguity_nlu.featurestore.storage.storage import Storage
@@ -19,8 +19,8 @@ from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import KEYS
 from ambiguity_nlu.featurestore.upkeep.compaction import copy_out, live_units, named_segments, repoint
 from ambiguity_nlu.progress import progress
+from ambiguity_nlu.whole_files import names_in
 
-ASIDE = "set-aside"
 _SURVIVORS = """
     FROM (SELECT * EXCLUDE (lost) REPLACE (list_filter(layers, lambda n: n NOT IN coalesce(lost, [])) AS layers)
           FROM {keys} LEFT JOIN losses USING (segment, row))
@@ -38,11 +38,12 @@ class Fault:
 
 def verify(store: Storage, repair: bool = False) -> pl.DataFrame:
     """A row for each fault. An orphan, a segment that no key names, is harmless: a killed writer can leave one."""
+    store = Storage(store.path)  # One that has trusted no file yet.
     if repair:
         store.folder.create()
-    store = Storage(store.path)  # One that has trusted no file yet.
     with _locked(store, "upkeep"):
         with _locked(store, "commit"):
+            marker = list(_check_marker(store, repair))
             faults = list(_check_tables(store, repair))
             present = [name for name in names_in(store.folder.segments) if not name.startswith(".")]
             named = set(map(file_name, named_segments(store, store.log(KEYS).listed())))
@@ -51,24 +52,31 @@ def verify(store: Storage, repair: bool = False) -> pl.DataFrame:
         units = live_units(store, log.query(list(filter(log.intact, chain(log.listed())))))
         damaged, losses = _check_segments(store, units)
         if repair and damaged:
-            hurt = "(FROM stored.keys SEMI JOIN losses USING (segment))"
+            hurt = f"(FROM {log.query()} SEMI JOIN losses USING (segment))"
             moves = copy_out(store, live_units(store, f"({_SURVIVORS.format(keys=hurt)})", losses=losses))
             repoint(store, _SURVIVORS.format(keys="stored_keys"), moves, losses=losses)
         faults += damaged
         for fault in faults if repair else ():
             _set_aside(store, store.path / fault.file)
     schema = {"fault": pl.String, "file": pl.String, "prompts": pl.Int64}
-    return pl.DataFrame(map(astuple, faults), schema=schema, orient="row")
+    return pl.DataFrame(map(astuple, marker + faults), schema=schema, orient="row")
 
 
 def _locked(store: Storage, name: str) -> AbstractContextManager[Any]:
     return store.folder.lock(name) if store.writable and store.folder.exists else nullcontext()
 
 
+def _check_marker(store: Storage, repair: bool) -> Iterator[Fault]:
+    if not store.folder.marked:
+        yield Fault("altered" if (store.path / MARKER).exists() else "missing", MARKER, 0)
+        if repair:
+            store.folder.write_marker()
+
+
 def _check_tables(store: Storage, repair: bool) -> Iterator[Fault]:
     for log in map(store.log, TABLES.values()):
-        listed, place = log.listed(), f"tables/{log.table.name}"
-        faults = [Fault("missing", f"{place}/{gap}") for gap in gaps(chain(listed))]
+        head, listed, place = log.head(), log.listed(), f"tables/{log.table.name}"
+        faults = [Fault("missing", f"{place}/{gap}") for gap in gaps(chain(listed), head)]
         for commit in chain(listed):
             if not log.intact(commit):
                 whole = (log.path / commit.name).read_bytes().endswith(b"PAR1")
@@ -115,6 +123,6 @@ def _kind(store: Storage, segment: int) -> Literal["missing", "truncated", "alte
 
 def _set_aside(store: Storage, path: Path) -> None:
     if path.exists():
-        target = store.path / ASIDE / path.relative_to(store.path)
+        target = store.folder.aside / path.relative_to(store.path)
         target.parent.mkdir(parents=True, exist_ok=True)
         path.replace(target)

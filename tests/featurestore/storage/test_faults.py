@@ -104,9 +104,9 @@ def test_a_harmed_key_file_costs_its_own_rows(store, model, harm, fault):
 
 def test_compaction_never_deletes_segments_whose_keys_are_lost(ambi, store, model):
     shutil.rmtree(store.folder.tables / "keys")
-    upkeep.compact(store, 0)
-    assert upkeep.verify(store)["fault"].to_list() == ["orphaned"] * 3
-    assert ambi("store", "verify").exit_code == 0
+    assert "has lost the file of commits 1 to 3" in ambi("store", "compact", "--grace", 0).stderr
+    assert upkeep.verify(store)["fault"].to_list() == ["missing"] + ["orphaned"] * 3
+    assert ambi("store", "verify").exit_code == 1
 
 
 @pytest.mark.parametrize("failing_call", range(5))
@@ -141,8 +141,8 @@ def test_a_read_only_store_is_read_and_never_touched(ambi, store, tiny, monkeypa
 
 
 def test_a_newer_format_or_a_foreign_folder_is_refused(store, model, tmp_path):
-    (store.path / "store.json").write_text('{"format": 2}')
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+    (store.path / "store.json").write_text('{"format": 3}')
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
         FeatureStore(store.path)
     with pytest.raises(StoreError, match="holds other files"):
         FeatureStore(tmp_path)

@@ -13,6 +13,8 @@ KEYS = Table(
         "pooling": "VARCHAR",
         "stack": "VARCHAR",
         "truncation": "VARCHAR",
+        "method": "INTEGER",
+        "length": "INTEGER",
         "layers": "SMALLINT[]",
         # Where the vectors are: rows `row` up to `row + tokens` of each layer's tensor.
         "segment": "BIGINT",
@@ -24,6 +26,7 @@ KEYS = Table(
         "template_id": "BIGINT",
     },
     key=("input_high", "input_low", "template_id", "layers"),
+    defaults={"method": "1"},
 )
 
 MODELS = Table(
@@ -60,7 +63,13 @@ ALIASES = Table(
 
 TEMPLATES = Table(
     "templates",
-    {"template": "VARCHAR", "template_hash": "VARCHAR", "text": "VARCHAR", "chat": "BOOLEAN"},
+    {
+        "template": "VARCHAR",
+        "template_hash": "VARCHAR",
+        "text": "VARCHAR",
+        "chat": "BOOLEAN",
+        "chat_settings": "VARCHAR",
+    },
     key=("template", "template_hash"),
 )
 
