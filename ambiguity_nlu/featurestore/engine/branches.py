@@ -3,71 +3,94 @@
 Each prompt is run once. Continuations that have the same tokens so far share one row of the batch, until they part.
 """
 
+import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import Cache, GenerationConfig
-from transformers.modeling_outputs import BaseModelOutput
+from transformers import Cache
 
 from ambiguity_nlu.errors import ModelError
+from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
+from ambiguity_nlu.featurestore.engine.devices import as_input, take_rows
+from ambiguity_nlu.featurestore.engine.layouts import padded_inputs
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 
 
-class Branches:
-    """Right for any model, as it pads nothing and uses the model's own cache. The prompts must be equally long."""
+class Branches(Protocol):
+    """At first there is a row for each prompt."""
 
-    def __init__(self, loaded: Loaded, prompts: Sequence[Tokens]) -> None:
-        self.loaded = loaded
-        self.prompts = prompts
-        self.owners = np.arange(len(prompts))
-        """The prompt that each row continues."""
-        self.cache: Any = None
+    @property
+    def held(self) -> int:
+        """For how many tokens' keys and values it may come to need memory."""
 
     def start(self) -> Tensor:
         """The logits of the first new token, a row for each prompt."""
-        module, self.ids = self.loaded.module, self.tensor(np.array(self.prompts))
-        if module.config.is_encoder_decoder:
-            self.encoded = module.get_encoder()(input_ids=self.ids).last_hidden_state
-            self.ids = self.tensor(np.tile(decoder_opening(module), (len(self.prompts), 1)))
-        return self._forward(self.ids)
 
-    def advance(self, rows: Ints, tokens: Ints) -> tuple[Tensor, Ints]:
-        """Add a token to each continuation, given its row. Returns the next logits, and each one's row in them.
+    def regroup(self, parents: Ints, continuations: int) -> None:
+        """Each new row goes on from the row that `parents` names. No more than `continuations` rows will be needed."""
 
-        A row that no continuation names is dropped.
-        """
-        parents, tokens, rows = fork(rows, tokens)
-        self.owners = self.owners[parents]
-        return self.step(parents, tokens), rows
+    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Tensor]:
+        """Add a token to each row, here and in `others`, which started later. Returns each one's next logits."""
 
-    def step(self, parents: Ints, tokens: Ints) -> Tensor:
-        self.ids = torch.cat([self.ids[self.tensor(parents)], self.tensor(tokens)[:, None]], 1)
-        if self.cache is None:
-            return self._forward(self.ids)
-        self.cache.reorder_cache(self.tensor(parents))
-        return self._forward(self.ids[:, -1:])
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.loaded.device)
+class PlainBranches:
+    """As `generate` does it: a decoder's prompts are padded on the left, and the cache is the model's own."""
 
-    def _forward(self, ids: Tensor) -> Tensor:
-        module = self.loaded.module
-        inputs: dict[str, Any] = {"input_ids": ids}
-        if module.config.is_encoder_decoder:
-            encoded = BaseModelOutput(self.encoded[self.tensor(self.owners)])
-            inputs = {"decoder_input_ids": ids, "encoder_outputs": encoded}
-        elif module._supports_logits_to_keep():
-            inputs["logits_to_keep"] = 1
+    def __init__(
+        self, loaded: Loaded, prompts: Sequence[Tokens], most_rows: int, most_steps: int, cached: bool
+    ) -> None:
+        self.module, self.encodes, self.cached = loaded.module, loaded.trial.encodes, cached
+        self.held = most_rows * (len(prompts[0]) + most_steps)
+        inputs = padded_inputs(self.module, prompts, left=not self.encodes)
+        self.ids, self.mask = inputs["input_ids"], inputs["attention_mask"]
+        takes_positions = "position_ids" in inspect.signature(self.module.forward).parameters
+        self.shifted = takes_positions and len(prompts[-1]) < len(prompts[0])
+        self.cache: Any = None
+
+    def start(self) -> Tensor:
+        if self.encodes:
+            self.encoded = self.module.get_encoder()(input_ids=self.ids, attention_mask=self.mask)
+            self.ids = as_input(self.module, np.tile(decoder_opening(self.module), (len(self.ids), 1)))
+        return self._forward()
+
+    def regroup(self, parents: Ints, continuations: int) -> None:
+        if np.array_equal(parents, np.arange(len(self.ids))):
+            return
+        self.ids, self.mask = take_rows(self.ids, parents), take_rows(self.mask, parents)
+        if self.encodes:
+            self.encoded = type(self.encoded)(last_hidden_state=take_rows(self.encoded.last_hidden_state, parents))
         if self.cache is not None:
-            inputs["cache"] = self.cache
-        output = module(**inputs, use_cache=True)
+            self.cache.reorder_cache(as_input(self.module, parents))
+
+    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Tensor]:
+        (own,) = tokens
+        self.ids = torch.cat([self.ids, as_input(self.module, own[:, None])], 1)
+        if not self.encodes:
+            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
+        return [self._forward()]
+
+    def _forward(self) -> Tensor:
+        module = self.module
+        inputs: dict[str, Any] = {"attention_mask": self.mask, "use_cache": self.cached}
+        if self.encodes:
+            inputs["encoder_outputs"] = self.encoded
+        elif self.shifted:
+            inputs["position_ids"] = (self.mask.cumsum(1) - 1).clamp_(min=0)
+        if module._supports_logits_to_keep():
+            inputs["logits_to_keep"] = 1
+        if self.cache is None:
+            inputs["decoder_input_ids" if self.encodes else "input_ids"] = self.ids
+        else:
+            # The model may drop its cache here, as Phi-3 does where its rotary positions change their scale.
+            inputs = module.prepare_inputs_for_generation(self.ids, next_sequence_length=1, cache=self.cache, **inputs)
+        output = module(**inputs)
         # A state of any other kind cannot be forked, so such a model reads the whole sequence at each step.
         cache = getattr(output, "cache", None)
-        self.cache = cache if isinstance(cache, Cache) and module._supports_default_dynamic_cache() else None
+        self.cache = cache if self.cached and isinstance(cache, Cache) else None
         logits: Tensor = output.logits[:, -1]
         return logits
 
@@ -86,11 +109,9 @@ def fork(rows: Ints, tokens: Ints) -> tuple[Ints, Ints, Ints]:
     return parents[order], pairs[order] & 0xFFFFFFFF, places[pair_of]
 
 
-def decoder_opening(module: Any) -> list[int]:
-    """What an encoder-decoder's output begins with. BART's and mBART's have a second token, such as the language."""
-    settings = getattr(module, "generation_config", None) or GenerationConfig.from_model_config(module.config)
-    starts = settings.decoder_start_token_id, getattr(module.config, "decoder_start_token_id", None)
-    start = next((token for token in (*starts, settings.bos_token_id) if token is not None), None)
-    if start is None:
-        raise ModelError("The model's config has no decoder_start_token_id. Add the one that it was trained with.")
-    return [start] if settings.forced_bos_token_id is None else [start, settings.forced_bos_token_id]
+def require_causal(loaded: Loaded) -> None:
+    if loaded.kind == "encoder":
+        raise ModelError(
+            f"{type(loaded.module).__name__} lets each token see the later ones, so it gives no probability to a next "
+            "token. Use a decoder or an encoder-decoder."
+        )

@@ -13,6 +13,8 @@ import transformers
 
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.engine import architectures, kernels
+from ambiguity_nlu.featurestore.engine.devices import input_device
+from ambiguity_nlu.featurestore.engine.trial import Trial
 from ambiguity_nlu.featurestore.models.runtime import pick_device
 
 CHAT_DATE = datetime.date(2024, 7, 26)
@@ -38,17 +40,13 @@ class Loaded:
         return input_device(self.module)
 
     @cached_property
+    def trial(self) -> Trial:
+        return Trial(self.module, self.tokenizer, self.head)
+
+    @property
     def kind(self) -> str:
-        config = self.module.config
-        if config.is_encoder_decoder:
-            return "encoder-decoder"
-        if config.model_type in architectures.PACKED:
-            return "decoder"
-        # No config field says so reliably. A decoder's first state cannot depend on a later token.
-        with torch.inference_mode():
-            ids = torch.tensor([[5, 6, 7], [5, 8, 9]], device=self.device)
-            first = self.module.base_model(input_ids=ids, output_hidden_states=True).hidden_states[-1][:, 0].float()
-        return "decoder" if (first[0] - first[1]).norm() <= 1e-5 * first[0].norm() else "encoder"
+        """`decoder`, `encoder` or `encoder-decoder`."""
+        return self.trial.kind
 
     @cached_property
     def max_tokens(self) -> int:
@@ -60,11 +58,6 @@ class Loaded:
         table = getattr(getattr(self.module.base_model, "embeddings", None), "position_embeddings", None)
         padding = getattr(table, "padding_idx", None)
         return int(positions if padding is None else positions - padding - 1)
-
-    @property
-    def packable(self) -> bool:
-        """Whether custom masks and positions are exact at every length that the model takes."""
-        return architectures.packable(self.module.config, self.max_tokens)
 
     def encode(self, texts: Sequence[str], chat: bool = False) -> list[list[int]]:
         """Token ids as the tokenizer alone gives them, or those of one user turn awaiting its answer."""
@@ -93,11 +86,6 @@ class Loaded:
             own = own[excess:] if keep == "end" else own[:-excess]
             text = self.tokenizer.decode(own)
         return ids
-
-
-def input_device(module: Any) -> torch.device:
-    """Offloaded weights are on no real device, and their hooks move inputs themselves."""
-    return torch.device("cpu" if module.device.type == "meta" else module.device)
 
 
 def load(
@@ -139,6 +127,7 @@ def load(
 
 def prepare(module: Any, tokenizer: Any, head: bool = False) -> Loaded:
     module.eval().requires_grad_(False)
+    architectures.standardise(module)
     if module.config.model_type in architectures.TUNED:
         kernels.accelerate(module)
     return Loaded(module, tokenizer, head)

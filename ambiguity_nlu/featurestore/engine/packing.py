@@ -1,5 +1,6 @@
 """Plan how prompts share one unpadded sequence. Plain data: no tensor and no model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,6 +50,23 @@ def fitting(prompts: Sequence[Tokens], shared: Sequence[int], start: int, budget
     return end - start
 
 
+def similar_lengths(lengths: Sequence[int], shortest: float, start: int, budget: int) -> int:
+    """How many of the falling `lengths` fit `budget` tokens, none under `shortest` times the first."""
+    room = lengths[start : start + max(1, budget // lengths[start])]
+    return sum(length >= shortest * lengths[start] for length in room)
+
+
+def covering(prompts: Sequence[Tokens]) -> tuple[list[Tokens], list[int]]:
+    """The prompts that begin no other, and for each prompt, which of those begins with it."""
+    longest: list[Tokens] = []
+    homes = [0] * len(prompts)
+    for number in sorted(range(len(prompts)), key=lambda number: tuple(prompts[number]), reverse=True):
+        if not longest or tuple(longest[-1][: len(prompts[number])]) != tuple(prompts[number]):
+            longest.append(prompts[number])
+        homes[number] = len(longest) - 1
+    return longest, homes
+
+
 def pack(prompts: Sequence[Tokens]) -> Pack:
     """Exact for prompts in any order; sorted ones share the most."""
     shared = shared_lengths(prompts)
@@ -66,7 +84,8 @@ def pack(prompts: Sequence[Tokens]) -> Pack:
 
 def padded(rows: Sequence[Ints], multiple: int = 1) -> Ints:
     """Rows of one length, each filled up with its own last entry."""
-    result = np.empty((len(rows), -(-max(map(len, rows)) // multiple) * multiple), np.int64)
+    length = math.ceil(max(map(len, rows)) / multiple) * multiple
+    result = np.empty((len(rows), length), np.int64)
     for target, row in zip(result, rows, strict=True):
         target[: len(row)], target[len(row) :] = row, row[-1]
     return result

@@ -1,221 +1,183 @@
-"""The fast branches: prompts of any lengths in one batch, with one copy of each prompt's keys and values.
+"""The fast branches: prompts of any lengths in one batch, and rows that started at different times in one step.
 
 A step is bound by memory traffic. transformers' cache holds a prompt once for each of its rows, and copies all of
-that to add a token. Here rows write in place, and all the rows of a prompt read it in one matrix product.
+that to add a token. Here attention keeps the keys and values itself: a prompt's once, and a row's own in place.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, Cache, DynamicCache, EncoderDecoderCache
+from transformers import Cache, EncoderDecoderCache
 from transformers.cache_utils import DynamicLayer
-from transformers.modeling_outputs import BaseModelOutput
 
-from ambiguity_nlu.featurestore.engine import architectures, packing
-from ambiguity_nlu.featurestore.engine.branches import Branches, decoder_opening
+from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
+from ambiguity_nlu.featurestore.engine.attention import Asked, attending
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
+from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, take_rows
+from ambiguity_nlu.featurestore.engine.layouts import packed_inputs, padded_inputs, sorted_pack
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
-from ambiguity_nlu.featurestore.engine.states import CPU_TOKENS, GPU_TOKENS, similar_lengths
-from ambiguity_nlu.featurestore.engine.tree_attention import packed_inputs
-
-NAME = "ambiguity_nlu_branches"
-ENCODER_DECODERS = frozenset({"t5", "marian", "bart"})
-"""Proven in tests/language, as are the decoders of `architectures.PACKED`."""
-SHORTEST = 0.6
-"""Prompts are padded together down to this share of the longest's length."""
+from ambiguity_nlu.featurestore.engine.prompt_memory import PromptMemory, spans
+from ambiguity_nlu.featurestore.engine.tree_attention import TreeAttention
 
 
-def shareable(config: Any, longest: int) -> bool:
-    """Whether `SharedBranches` is exact for sequences of up to `longest` tokens."""
-    return config.model_type in ENCODER_DECODERS or architectures.packable(config, longest)
-
-
-class SharedBranches(Branches):
+class SharedBranches:
     """The prompts must come longest first."""
 
     def __init__(self, loaded: Loaded, prompts: Sequence[Tokens], most_rows: int, most_steps: int) -> None:
-        super().__init__(loaded, prompts)
-        self.encodes = loaded.kind == "encoder-decoder"
-        self.opening = decoder_opening(loaded.module) if self.encodes else []
-        self.own = Cache(layer_class_to_replicate=partial(_Layer, most_rows, most_steps + len(self.opening)))
+        self.module, self.device, self.encodes, self.prompts = (
+            loaded.module,
+            loaded.device,
+            loaded.trial.encodes,
+            prompts,
+        )
+        self.opening = decoder_opening(self.module) if self.encodes else []
+        self.most_rows, self.most_steps = most_rows, most_steps + len(self.opening)
         self.lengths = np.array([len(prompt) for prompt in prompts])
-        self.spans = _spans(self.lengths, len(prompts) * len(prompts[0]))
-        padding = np.arange(self.lengths[0]) >= self.lengths[:, None]
-        self.padding = self.tensor(np.where(padding, -np.inf, 0).astype(np.float32))
-        self.memory: list[list[tuple[Tensor, Tensor]]] = []
-        """The keys and values of a decoder's prompts, by layer and span, each [prompts, heads, longest, width]."""
+        self.owners = np.arange(len(prompts))
+        """The prompt that each row continues."""
+        self.steps = 0
+        self.own: dict[int, list[Tensor]] = {}
+        """The rows' own keys and values for each call of attention. Pages that are never written take no memory."""
+
+    @property
+    def held(self) -> int:
+        return self.memory.tokens + self.most_rows * self.most_steps
 
     def start(self) -> Tensor:
         if not self.encodes:
             return self._prefill()
+        self.memory = PromptMemory(np.split(np.arange(self.lengths.sum()), self.lengths.cumsum()[:-1]), self.device)
         self.encoded = self._encode()
-        self.cache = EncoderDecoderCache(self.own, DynamicCache())
+        self.cache = EncoderDecoderCache(*(Cache(layer_class_to_replicate=_Unkept) for _ in range(2)))
         for token in self.opening:
-            logits = self.step(self.owners, np.full(len(self.owners), token))
+            (logits,) = self.advance([np.full(len(self.owners), token)], [])
         return logits
 
-    def step(self, parents: Ints, tokens: Ints) -> Tensor:
-        module, ids = self.loaded.module, self.tensor(tokens)[:, None]
-        if len(moved := np.flatnonzero(parents != np.arange(len(parents)))):
-            places = self.tensor(moved), self.tensor(parents[moved])
-            for layer in self.own.layers:
-                layer.copy_rows(*places)
-        inputs: dict[str, Any]
-        if self.encodes:
-            inputs = {"decoder_input_ids": ids, "encoder_outputs": BaseModelOutput(self.encoded), "cache": self.cache}
-        else:
-            positions = self.tensor(self.lengths[self.owners] + self.own.get_seq_length())[:, None]
-            inputs = {"input_ids": ids, "position_ids": positions, "cache": self.own}
-        config = module.get_decoder().config
-        usual, config._attn_implementation = config._attn_implementation, NAME
-        try:
-            logits: Tensor = module(**inputs, use_cache=True, seating=self._seating()).logits[:, 0]
-        finally:
-            config._attn_implementation = usual
+    def regroup(self, parents: Ints, continuations: int) -> None:
+        self.owners = self.owners[parents]
+        moved = np.flatnonzero(parents != np.arange(len(parents)))
+        targets, sources = as_input(self.module, moved), as_input(self.module, parents[moved])
+        if shrinks := 2 * continuations <= self.most_rows:
+            self.most_rows = continuations
+        for blocks in self.own.values() if shrinks or len(moved) else ():
+            for which, block in enumerate(blocks):
+                used = block[:, :, : self.steps]
+                if shrinks:
+                    blocks[which] = block.new_empty(continuations, *block.shape[1:])
+                    blocks[which][: len(parents), :, : self.steps] = take_rows(used, parents)
+                else:
+                    used.index_copy_(0, targets.to(used.device), take_rows(used, sources))
+
+    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Tensor]:
+        group, sizes, calls = [self, *others], list(map(len, tokens)), count()
+        ids = as_input(self.module, np.concatenate(tokens)[:, None])
+        positions = [each.steps + each.lengths[each.owners] * (not self.encodes) for each in group]
+        position_ids = as_input(self.module, np.concatenate(positions)[:, None])
+
+        def attend(asked: Asked) -> Tensor:
+            call, key_heads = next(calls), asked.key.shape[1]
+            # Heads that share their keys become the queries of one head.
+            queries = (asked.query.reshape(len(ids), key_heads, -1, asked.query.shape[3]) * asked.scaling).split(sizes)
+            if asked.causal:
+                new = zip(group, queries, asked.key.split(sizes), asked.value.split(sizes), strict=True)
+                outputs = [each._attend_own(call, asked, *states) for each, *states in new]
+            else:
+                outputs = [each._attend_across(call, asked, own) for each, own in zip(group, queries, strict=True)]
+            return torch.cat(outputs).view(len(ids), 1, asked.query.shape[1], -1)
+
+        for each in group:
+            each.memory.seat(each.owners)
+        with attending(self.module, attend):
+            if self.encodes:
+                with self._decoding_at(position_ids if others else None):
+                    output = self.module(
+                        decoder_input_ids=ids, encoder_outputs=self.encoded, cache=self.cache, use_cache=True
+                    )
+            else:
+                output = self.module(input_ids=ids, position_ids=position_ids, use_cache=False)
+        for each in group:
+            each.steps += 1
+        logits: Sequence[Tensor] = output.logits[:, 0].split(sizes)
         return logits
+
+    def _attend_own(self, call: int, asked: Asked, queries: Tensor, *new: Tensor) -> Tensor:
+        if call not in self.own:
+            self.own[call] = [one.new_empty(self.most_rows, one.shape[1], self.most_steps, one.shape[3]) for one in new]
+        keys, values = (block[: len(queries), :, : self.steps + 1] for block in self.own[call])
+        keys[:, :, -1], values[:, :, -1] = new[0][:, :, -1], new[1][:, :, -1]
+        if self.encodes and asked.softcap is None:
+            # A bias is for the oldest rows and depends on distance alone, so its end suits the later ones.
+            bias = None if asked.bias is None else asked.bias[..., -keys.shape[2] :]
+            return torch.nn.functional.scaled_dot_product_attention(queries, keys, values, attn_mask=bias, scale=1)
+        scores = asked.capped(queries @ keys.mT)
+        if self.encodes:
+            return scores.softmax(-1) @ values
+        # The prompt as a whole is one more key beside the row's own.
+        on_prompt, total = self.memory.attend(call, queries, asked)
+        weights = asked.weights(torch.cat([total, scores], -1), (keys.shape[1], -1, 1)).to(values.dtype)
+        return (weights[..., 1:] @ values).addcmul_(weights[..., :1], on_prompt)
+
+    def _attend_across(self, call: int, asked: Asked, queries: Tensor) -> Tensor:
+        if call not in self.memory:
+            self.memory.remember(call, asked)
+        return self.memory.attend(call, queries, asked)[0]
 
     def _prefill(self) -> Tensor:
-        order = sorted(range(len(self.prompts)), key=lambda number: list(self.prompts[number]))
-        pack = packing.pack([self.prompts[number] for number in order])
-        paths = self.tensor(packing.padded(pack.paths)[np.argsort(order)])
-        cache = DynamicCache()
-        with packed_inputs(self.loaded.module, pack) as inputs:
-            inputs.update(use_cache=True, cache=cache, logits_to_keep=paths[:, -1])
-            logits: Tensor = self.loaded.module(**inputs).logits[0]
+        pack, paths = sorted_pack(self.prompts)
+        self.memory, tree, calls = PromptMemory(paths, self.device), TreeAttention(pack), count()
 
-        def gather(states: Tensor, span: slice) -> Tensor:
-            places = paths[span, : self.lengths[span.start]].to(states.device)
-            rows = states[0].transpose(0, 1).index_select(0, places.flatten())
-            return rows.unflatten(0, places.shape).transpose(1, 2).contiguous()
+        def attend(asked: Asked) -> Tensor:
+            self.memory.remember(next(calls), asked)
+            return tree(asked)
 
-        while cache.layers:
-            layer = cache.layers.pop(0)
-            self.memory.append([(gather(layer.keys, span), gather(layer.values, span)) for span in self.spans])
+        # An index on the CPU suits whichever GPU the last layer is on.
+        lasts = torch.tensor([path[-1] for path in paths])
+        with attending(self.module, attend):
+            logits: Tensor = self.module(**packed_inputs(self.module, pack), logits_to_keep=lasts).logits[0]
         return logits
 
-    def _encode(self) -> Tensor:
-        ids = self.tensor(packing.padded([np.array(prompt) for prompt in self.prompts]))
+    def _encode(self) -> Any:
+        """All the prompts' states in one row, so that the decoder projects no padding into keys and values."""
         parts = []
-        for span in _spans(self.lengths, CPU_TOKENS if ids.is_cpu else GPU_TOKENS):
-            part = span, slice(self.lengths[span.start])
-            encoded = self.loaded.module.get_encoder()(input_ids=ids[part], attention_mask=self.padding[part] == 0)
-            parts.append(torch.nn.functional.pad(encoded.last_hidden_state, (0, 0, 0, ids.shape[1] - part[1].stop)))
-        return torch.cat(parts)
+        for span in spans(self.lengths.tolist(), batch_tokens(self.module)):
+            inputs = padded_inputs(self.module, self.prompts[span])
+            output = self.module.get_encoder()(**inputs)
+            real = inputs["attention_mask"].flatten().nonzero()[:, 0]
+            parts.append(take_rows(output.last_hidden_state.flatten(0, 1), real))
+        return type(output)(last_hidden_state=torch.cat(parts)[None])
 
-    def _seating(self) -> "_Seating":
-        groups, seats, taken = [], np.empty_like(self.owners), 0
-        by_owner = np.argsort(self.owners, kind="stable")
-        for number, span in enumerate(self.spans):
-            rows = by_owner[slice(*np.searchsorted(self.owners[by_owner], [span.start, span.stop]))]
-            if not len(rows):
-                continue
-            first = self.owners[rows[0]]
-            owners = self.owners[rows] - first
-            counts = np.bincount(owners)
-            places = owners * counts.max() + np.arange(len(rows)) - (counts.cumsum() - counts)[owners]
-            seated = np.zeros(len(counts) * counts.max(), np.int64)
-            seated[places], seats[rows] = rows, taken + places
-            taken += len(seated)
-            live = slice(first, first + len(counts))
-            within = slice(live.start - span.start, live.stop - span.start)
-            padding = self.padding[live, None, None, : self.lengths[span.start]]
-            groups.append(_Group(number, live, within, self.tensor(seated), padding))
-        return _Seating(groups, self.tensor(seats), self.memory)
+    @contextmanager
+    def _decoding_at(self, positions: Tensor | None) -> Iterator[None]:
+        """A decoder takes its position from its cache. BART's kind must be told each row's, if they differ."""
+        for layer in self.cache.self_attention_cache.layers:
+            layer.length = self.steps
+        table = getattr(self.module.get_decoder(), "embed_positions", None)
+        if table is None or positions is None:
+            yield
+            return
+        with (
+            table.register_forward_pre_hook(
+                lambda _, args, kwargs: (args, kwargs | {"position_ids": positions[:, 0]}), with_kwargs=True
+            ),
+            table.register_forward_hook(lambda _, args, output: output.view(len(positions), 1, -1)),
+        ):
+            yield
 
 
-def _spans(lengths: Ints, tokens: int) -> list[slice]:
-    """Runs of the falling `lengths` that need little padding, each of at most `tokens`."""
-    spans = [slice(0, 0)]
-    while (start := spans[-1].stop) < len(lengths):
-        spans.append(slice(start, start + int(similar_lengths(lengths.tolist(), SHORTEST, start, tokens))))
-    return spans[1:]
+class _Unkept(DynamicLayer):
+    """Lets a decoder believe that it has `length` earlier keys, or that it has projected the encoder's states."""
 
-
-class _Layer(DynamicLayer):
-    """The rows' own keys and values, in a block allocated once. Pages that are never written take no memory."""
-
-    def __init__(self, most_rows: int, most_steps: int) -> None:
-        super().__init__()
-        self.room, self.length = (most_rows, most_steps), 0
+    length = 0
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        if not self.length:
-            self.block = keys.new_empty(2, self.room[0], keys.shape[1], self.room[1], keys.shape[3])
-        self.length += 1
-        used = self.block[:, : len(keys), :, : self.length]
-        used[0, :, :, -1:], used[1, :, :, -1:] = keys, values
-        return used[0], used[1]
+        self.keys, self.values = keys[:1, :, :1].clone(), values[:1, :, :1].clone()
+        seen = -1, -1, keys.shape[2] + self.length, -1
+        return keys.expand(seen), values.expand(seen)
 
     def get_seq_length(self) -> int:
         return self.length
-
-    def copy_rows(self, targets: Tensor, sources: Tensor) -> None:
-        for used in self.block[:, :, :, : self.length]:
-            used.index_copy_(0, targets.to(used.device), used.index_select(0, sources.to(used.device)))
-
-
-@dataclass(frozen=True)
-class _Group:
-    """Prompts of about one length, and their rows laid out as [prompts, most rows of a prompt]."""
-
-    number: int
-    prompts: slice
-    """From the first to the last that still has a row."""
-    within: slice
-    """The same, counted from the group's first prompt."""
-    rows: Tensor
-    """The row in each seat. Spare seats repeat row 0, and are never read back."""
-    padding: Tensor
-    """Added to the scores."""
-
-
-@dataclass(frozen=True)
-class _Seating:
-    groups: list[_Group]
-    seats: Tensor
-    """Each row's seat, counted through all the groups."""
-    memory: list[list[tuple[Tensor, Tensor]]]
-
-    def attend(self, queries: Tensor, shared: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-        """Each row's attention to its prompt, and the log of the weight that it had before normalising."""
-        outputs, totals = [], []
-        for group, (keys, values) in zip(self.groups, shared, strict=True):
-            seated = queries.index_select(0, group.rows.to(keys.device)).unflatten(0, (len(keys), -1))
-            scores = (seated.transpose(1, 2).flatten(2, 3) @ keys.mT).float().add_(group.padding.to(keys.device))
-            weights = scores.softmax(-1)
-            outputs.append(weights.to(values.dtype) @ values)
-            totals.append(scores.amax(-1, keepdim=True) - weights.amax(-1, keepdim=True).log())
-        return self._by_row(outputs, queries.shape[2]), self._by_row(totals, queries.shape[2])
-
-    def _by_row(self, parts: list[Tensor], queries: int) -> Tensor:
-        seated = torch.cat([part.unflatten(2, (-1, queries)).transpose(1, 2).flatten(0, 1) for part in parts])
-        return seated.index_select(0, self.seats.to(seated.device))
-
-
-def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _: None, *, seating: _Seating, scaling: float, **more: Any
-) -> tuple[Tensor, None]:
-    """transformers' attention interface for one token a row: [rows, heads, 1, width] to [rows, 1, heads, width]."""
-    # Heads that share their keys become the queries of one head.
-    queries = query.reshape(len(query), key.shape[1], -1, query.shape[3]) * scaling
-    if seating.memory:
-        stored = [(group.within, seating.memory[module.layer_idx][group.number]) for group in seating.groups]
-        on_prompt, total = seating.attend(queries, [(keys[live], values[live]) for live, (keys, values) in stored])
-        # The prompt as a whole is one more key beside the row's own.
-        weights = torch.cat([total, queries @ key.mT], -1).softmax(-1).to(value.dtype)
-        output = (weights[..., 1:] @ value).addcmul_(weights[..., :1], on_prompt)
-    elif module.is_causal:
-        bias = more.get("position_bias")
-        output = torch.nn.functional.scaled_dot_product_attention(queries, key, value, attn_mask=bias, scale=1)
-    else:
-        cuts = [(group.prompts, slice(None), slice(group.padding.shape[-1])) for group in seating.groups]
-        output = seating.attend(queries, [(key[cut], value[cut]) for cut in cuts])[0]
-    return output.reshape(len(query), 1, query.shape[1], -1), None
-
-
-AttentionInterface.register(NAME, _attend)

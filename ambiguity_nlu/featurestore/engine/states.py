@@ -1,28 +1,25 @@
-"""Pooled hidden states for tokenised prompts: packed where that is proven exact, else in length-sorted batches."""
+"""Pooled hidden states for tokenised prompts, in the fastest layout that the model has passed its trial in."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ambiguity_nlu.errors import ModelError
-from ambiguity_nlu.featurestore.engine import architectures, packing
-from ambiguity_nlu.featurestore.engine.branches import decoder_opening
+from ambiguity_nlu.featurestore.engine import first_step, packing
+from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
-from ambiguity_nlu.featurestore.engine.first_step import absorbed_cross_attention
-from ambiguity_nlu.featurestore.engine.memory import Budget, in_batches
+from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, input_device, running, take_rows
+from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, laid_out, padded_inputs
+from ambiguity_nlu.featurestore.engine.memory import Budget
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
+from ambiguity_nlu.featurestore.engine.pooling import ONE_TOKEN, Pool
 from ambiguity_nlu.featurestore.engine.stack import Stack
-from ambiguity_nlu.featurestore.engine.tree_attention import packed_inputs
-
-CPU_TOKENS = 1024
-"""Enough rows for matmul's full rate, and few enough that states stay in the processor's cache."""
-GPU_TOKENS = 16_384
+from ambiguity_nlu.featurestore.engine.trial import text_alone
 
 
 @dataclass(frozen=True)
@@ -31,110 +28,145 @@ class Batch:
     """Which of the prompts, by position."""
     vectors: list[Tensor]
     """For each layer, [prompts, width] on the CPU; without pooling, the prompts' tokens one after another."""
+    logprobs: list[np.ndarray] = field(default_factory=list)
+    """For each prompt, the log-probability of each of its answers or classes. Empty if only states were asked for."""
 
 
 class Reader:
     """Reads states from one loaded model."""
 
-    @torch.inference_mode()
+    @running()
     def __init__(self, loaded: Loaded) -> None:
-        self.loaded = loaded
-        self.budget = Budget(CPU_TOKENS if loaded.device.type == "cpu" else GPU_TOKENS)
-        module, ids = loaded.module, torch.tensor([[5, 6, 7]], device=loaded.device)
+        self.module, self.trial = module, trial = loaded.module, loaded.trial
+        self.budget = Budget(batch_tokens(module))
         self.decoder: Stack | None = None
-        if loaded.kind == "encoder-decoder":
-            self.stack = Stack.inspect(module.get_encoder(), {"input_ids": ids})
-            self.decoder = Stack.inspect(module.get_decoder(), self._first_step_inputs(ids, torch.ones_like(ids)))
-        else:
-            self.stack = Stack.inspect(module.base_model, {"input_ids": ids})
+        inputs = padded_inputs(module, trial.inputs()[:1])
+        with text_alone(module):
+            if not trial.encodes:
+                self.stack = Stack.inspect(body := _body(module), body, inputs)
+                return
+            self.stack = Stack.inspect(module.get_encoder(), module.get_encoder(), inputs)
+            start = as_input(module, [decoder_opening(module)[:1]])
+            self.decoder = Stack.inspect(module.base_model, module.get_decoder(), inputs | {"decoder_input_ids": start})
 
     def read(self, prompts: Sequence[Tokens], layers: Sequence[int], pooling: str) -> Iterator[Batch]:
         """Every prompt once, in whatever order is fastest."""
-        config = self.loaded.module.config
-        take: Callable[[int, int], int]
-        if architectures.packable(config, max(map(len, prompts), default=0)):
-            order = sorted(range(len(prompts)), key=lambda number: tuple(prompts[number]))
-            ordered = [prompts[number] for number in order]
-            take, run = partial(packing.fitting, ordered, packing.shared_lengths(ordered)), self._packed
-        else:
-            order = sorted(range(len(prompts)), key=lambda number: -len(prompts[number]))
-            lengths = [len(prompts[number]) for number in order]
-            shortest = 0.8 if config.model_type in architectures.PADDED else 1.0
-            take, run = partial(similar_lengths, lengths, shortest), self._padded
+        from_decoder = self.decoder is not None and pooling == "last"
 
-        @torch.inference_mode()
-        def run_on(numbers: Sequence[int]) -> list[Tensor]:
-            pooled = run([prompts[number] for number in numbers], layers, pooling)
-            # Some models carry their states in float32 whatever their weights are, as T5 does under float16.
-            return [vectors.to("cpu", self.loaded.module.dtype) for vectors in pooled]
+        def run(layout: Layout, numbers: Sequence[int]) -> list[Tensor]:
+            batch = [prompts[number] for number in numbers]
+            if from_decoder:
+                return self.stored(self._first_step(batch, layers, self.absorbs))
+            return self.stored(self.run(layout, batch, layers, pooling)[0])
 
-        for numbers, vectors in in_batches(order, self.budget, take, run_on):
+        layout_for = self.decoder_layout if from_decoder else self.layout
+        for numbers, vectors in in_layouts([[prompt] for prompt in prompts], layout_for, self.budget, run):
             yield Batch(numbers, vectors)
 
-    def _packed(self, prompts: Sequence[Tokens], layers: Sequence[int], pooling: str) -> list[Tensor]:
-        pack = packing.pack(prompts)
-        pool = _Pool(pack.paths, pooling, self.loaded.device)
-        few = pooling in ("first", "last")
-        with (
-            packed_inputs(self.stack.module, pack) as inputs,
-            self.stack.last_block_on(pool.places.unique(), max(layers)) if few else nullcontext(),
-        ):
-            return self.stack.read(inputs, layers, pool)
+    def stored(self, pooled: Sequence[Tensor]) -> list[Tensor]:
+        """Some models carry their states in float32 whatever their weights are, as T5 does under float16."""
+        return [vectors.to("cpu", self.module.dtype) for vectors in pooled]
 
-    def _padded(self, prompts: Sequence[Tokens], layers: Sequence[int], pooling: str) -> list[Tensor]:
-        device = self.loaded.device
-        ids = torch.from_numpy(packing.padded([np.array(prompt) for prompt in prompts])).to(device)
-        real = torch.arange(ids.shape[1], device=device) < torch.tensor([[len(p)] for p in prompts], device=device)
-        if self.decoder and pooling == "last":
-            inputs = self._first_step_inputs(ids, real.long())
-            with absorbed_cross_attention(self.decoder.module, real):
-                return self.decoder.read(inputs, layers, lambda state: state[:, 0].clone())
-        paths = [row * ids.shape[1] + np.arange(len(prompt)) for row, prompt in enumerate(prompts)]
-        inputs = {"input_ids": ids, "attention_mask": real.long()}
-        if self.loaded.kind == "decoder":
-            inputs["use_cache"] = False
-        return self.stack.read(inputs, layers, _Pool(paths, pooling, device))
+    def layout(self, length: int) -> Layout:
+        """For inputs of this length. Of an encoder-decoder, for its encoder."""
+        return fastest(self.trial, "states", length, self._reads_rightly)
 
-    def _first_step_inputs(self, ids: Tensor, mask: Tensor) -> dict[str, Any]:
-        module = self.loaded.module
-        return {
-            "input_ids": torch.full_like(ids[:, :1], decoder_opening(module)[0]),
-            "encoder_hidden_states": module.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state,
-            "encoder_attention_mask": mask,
-            "use_cache": False,
-        }
+    def decoder_layout(self, length: int) -> Layout:
+        """For an encoder-decoder's two halves together."""
+        if (layout := self.layout(length)) is Layout.ALONE or self.absorbs:
+            return layout
+        return fastest(self.trial, "first step", length, lambda _, inputs: self._steps_rightly(inputs, False), layout)
+
+    @cached_property
+    def absorbs(self) -> bool:
+        check = partial(self._steps_rightly, self.trial.inputs(), True)
+        return (
+            self.decoder is not None
+            and first_step.absorbs(self.decoder.module)
+            and self.trial.passes("absorbed", check)
+        )
+
+    def run(
+        self,
+        layout: Layout,
+        prompts: Sequence[Tokens],
+        layers: Sequence[int],
+        pooling: str,
+        scored: Sequence[tuple[Tokens, int]] = (),
+        trim: bool | None = None,
+    ) -> tuple[list[Tensor], Tensor, Ints]:
+        """One pass, over the prompts and over `scored` sequences, each with a count of its last tokens.
+
+        Returns the prompts' pooled layers, the distinct final states of those tokens, and each one's row in them.
+        """
+        if trim is None:
+            trim = (
+                layout is Layout.PACKED and pooling in ONE_TOKEN and self.trial.passes("trimmed", self._trims_rightly)
+            )
+        with laid_out(self.trial, [*prompts, *(sequence for sequence, _ in scored)], layout) as (inputs, paths):
+            pool = Pool(paths[: len(prompts)], pooling, input_device(self.module))
+            tails = [path[-count:] for path, (_, count) in zip(paths[len(prompts) :], scored, strict=True)]
+            places, rows = np.unique(np.concatenate([np.empty(0, np.int64), *tails]), return_inverse=True)
+            needed = torch.cat([pool.places, as_input(self.module, places)]).unique()
+            trim = trim and 2 * len(needed) <= inputs["input_ids"].numel()
+            deepest = len(self.stack.blocks) if scored else max(layers)
+            with self.stack.last_block_on(needed, deepest) if trim else nullcontext():
+                pooled, output = self.stack.read(inputs, layers, pool, to_end=bool(scored))
+        if not scored:
+            return pooled, torch.empty(0), rows
+        final = self.stack.form.by_token(output.last_hidden_state, inputs["input_ids"])
+        return pooled, take_rows(final.flatten(0, 1), places), rows
+
+    def decode(
+        self, inputs: dict[str, Any], pack: packing.Pack, layers: Sequence[int], absorbed: bool, to_end: bool = False
+    ) -> tuple[list[Tensor], Any]:
+        """An encoder-decoder reads `pack` after each prompt. Returns the first step's layers, as `Stack.read` does."""
+        assert self.decoder
+        mask = inputs["attention_mask"]
+        read = {"decoder_input_ids": as_input(self.module, np.tile(pack.tokens, (len(mask), 1))), "use_cache": False}
+        with first_step.absorbed_steps(self.decoder.module, mask, pack) if absorbed else nullcontext():
+            return self.decoder.read(inputs | read, layers, lambda state: state[:, 0].clone(), to_end)
+
+    def _first_step(self, prompts: Sequence[Tokens], layers: Sequence[int], absorbed: bool) -> list[Tensor]:
+        start = packing.pack([decoder_opening(self.module)[:1]])
+        return self.decode(padded_inputs(self.module, prompts), start, layers, absorbed)[0]
+
+    def _reads_rightly(self, layout: Layout, inputs: list[list[int]]) -> bool:
+        pooled = self.run(layout, inputs, range(len(self.stack.widths)), "none")[0]
+        by_input = zip(*(states.split(list(map(len, inputs))) for states in pooled), strict=True)
+        return all(map(self.trial.same_states, by_input, (self.trial.plain(tokens).states for tokens in inputs)))
+
+    def _trims_rightly(self) -> bool:
+        """Blocks differ in kind, and any may be the deepest, so one of each kind is tried."""
+        inputs = self.trial.inputs()
+        expected = self._plain_rows([self.trial.plain(tokens).states for tokens in inputs], -1)
+        kinds = {tuple(name for name, _ in block.named_modules()): n for n, block in enumerate(self.stack.blocks, 1)}
+        return all(
+            self.trial.same_states(
+                self.run(Layout.PACKED, inputs, range(n + 1), "last", trim=True)[0], expected[: n + 1]
+            )
+            for n in kinds.values()
+        )
+
+    def _steps_rightly(self, inputs: list[list[int]], absorbed: bool) -> bool:
+        expected = self._plain_rows([self.trial.plain(tokens).decoder_states for tokens in inputs], 0)
+        return self.trial.same_states(self._first_step(inputs, range(len(expected)), absorbed), expected)
+
+    @staticmethod
+    def _plain_rows(by_input: Sequence[Sequence[Tensor]], place: int) -> list[Tensor]:
+        return [torch.stack([states[place] for states in layer]) for layer in zip(*by_input, strict=True)]
 
 
 def reader_of(loaded: Loaded) -> Reader:
     """One reader for each loaded model: making it takes a forward pass, and it learns what fits in memory."""
     if loaded.reader is None:
-        try:
-            loaded.reader = Reader(replace(loaded))  # A copy, as a cycle would keep unused weights in memory.
-        except (TypeError, ValueError, AttributeError) as error:
-            name = type(loaded.module).__name__
-            raise ModelError(f"{name} gives no hidden states for text alone, so it cannot be used: {error}") from error
+        loaded.reader = Reader(loaded)
     reader: Reader = loaded.reader
     return reader
 
 
-def similar_lengths(lengths: Sequence[int], shortest: float, start: int, budget: int) -> int:
-    """How many of the falling `lengths` fit `budget` tokens, none under `shortest` times the first."""
-    room = lengths[start : start + max(1, budget // lengths[start])]
-    return sum(length >= shortest * lengths[start] for length in room)
-
-
-class _Pool:
-    """Turns a layer's states into a row for each prompt, given where each prompt's tokens stand among them."""
-
-    def __init__(self, paths: Sequence[Ints], pooling: str, device: torch.device) -> None:
-        read = {"first": slice(0, 1), "last": slice(-1, None)}.get(pooling, slice(None))
-        self.pooling = pooling
-        self.places = torch.from_numpy(np.concatenate([path[read] for path in paths])).to(device)
-        self.starts = torch.tensor([0, *map(len, paths[:-1])], device=device).cumsum(0)
-
-    def __call__(self, states: Tensor) -> Tensor:
-        rows, places = states.flatten(0, 1), self.places.to(states.device)
-        if self.pooling not in ("mean", "max"):
-            return rows.index_select(0, places)
-        bags = torch.nn.functional.embedding_bag(places, rows.float(), self.starts.to(rows.device), mode=self.pooling)
-        return bags.to(rows.dtype)
+def _body(module: Any) -> Any:
+    """The model without its head. A few that were cut from a multimodal model still go by its name for that part."""
+    return (
+        getattr(module, "model", module) if module.base_model is module and module.can_generate() else module.base_model
+    )

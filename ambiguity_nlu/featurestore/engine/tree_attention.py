@@ -1,19 +1,18 @@
 """Attention over a pack: each branch reads its own path, so the cost does not grow with the pack."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AttentionInterface
 
-from ambiguity_nlu.featurestore.engine.checkpoint import input_device
+from ambiguity_nlu.featurestore.engine.attention import Asked
 from ambiguity_nlu.featurestore.engine.packing import Ints, Pack, padded
 
-NAME = "ambiguity_nlu_tree"
 PADDING_ALLOWED = 1.3
 """Branches attend as one padded batch while that costs at most this many times their own work."""
 SHORT_PATH = 192
@@ -39,9 +38,9 @@ class Tree:
     """Where each row of the pack stands among the groups' outputs."""
 
 
-def plan(pack: Pack, key_heads: int, device: torch.device, dtype: torch.dtype) -> Tree:
+def plan(pack: Pack, key_heads: int, short_path: float, device: torch.device, dtype: torch.dtype) -> Tree:
     groups, order, offset = [], np.empty(len(pack.tokens) * key_heads, np.int64), 0
-    for kernel, members in _grouped(pack, SHORT_PATH if device.type == "cpu" else 0):
+    for kernel, members in _grouped(pack, short_path):
         short = kernel == "short"
         asking = [pack.paths[member][0 if kernel == "causal" else pack.shared[member] :] for member in members]
         queries = padded(asking, 4 if short else 1)
@@ -67,7 +66,7 @@ def _rows(places: Ints, key_heads: int, heads_first: bool) -> Ints:
     return np.ascontiguousarray(rows.transpose(0, 2, 1)) if heads_first else rows
 
 
-def _grouped(pack: Pack, short_path: int) -> Iterator[tuple[str, list[int]]]:
+def _grouped(pack: Pack, short_path: float) -> Iterator[tuple[str, list[int]]]:
     sizes = []
     for member, (length, shared) in enumerate(zip(map(len, pack.paths), pack.shared, strict=True)):
         if shared < length:
@@ -88,58 +87,57 @@ def _grouped(pack: Pack, short_path: int) -> Iterator[tuple[str, list[int]]]:
         start = end
 
 
-def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, tree: Tree, scaling: float, **unused: Any
-) -> tuple[Tensor, None]:
-    """transformers' attention interface: [1, heads, tokens, width] in, [1, tokens, heads, width] out."""
-    (_, key_heads, tokens, width), device = key.shape, query.device
-    # A row of the queries holds all the heads that share one key head.
-    rows = [states.transpose(1, 2).reshape(tokens * key_heads, -1).contiguous() for states in (query, key, value)]
-    outputs = []
-    for group in tree.groups:
-        queries, keys, values = [
-            states.index_select(0, places.view(-1).to(device)).view(*places.shape[:2], -1, width)
-            for states, places in zip(rows, (group.queries, group.keys, group.keys), strict=True)
-        ]
-        kernel = _products if group.short else _flash
-        outputs.append(kernel(queries, keys, values, group.mask, scaling).reshape(group.queries.numel(), -1))
-    joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-    return joined.index_select(0, tree.order.to(device)).view(1, tokens, -1, width), None
+class TreeAttention:
+    """Takes a pack as one row, and gives each prompt what it would get alone."""
+
+    def __init__(self, pack: Pack) -> None:
+        self.plan = cache(partial(plan, pack))
+
+    def __call__(self, asked: Asked) -> Tensor:
+        if not asked.causal or asked.bias is not None:
+            raise NotImplementedError("a pack has plain causal attention only")
+        states = asked.query, asked.key, asked.value
+        (_, key_heads, tokens, _), device = asked.key.shape, asked.key.device
+        fusable = asked.softcap is None and asked.sinks is None
+        short_path = math.inf if not fusable else SHORT_PATH if device.type == "cpu" else 0
+        tree = self.plan(key_heads, short_path, device, asked.query.dtype)
+        # A row of the queries holds all the heads that share one key head.
+        rows = [each.transpose(1, 2).reshape(tokens * key_heads, -1).contiguous() for each in states]
+        outputs = []
+        for group in tree.groups:
+            queries, keys, values = [
+                own.index_select(0, places.view(-1)).view(*places.shape[:2], -1, each.shape[-1])
+                for each, own, places in zip(states, rows, (group.queries, group.keys, group.keys), strict=True)
+            ]
+            kernel = _products if group.short else _flash
+            outputs.append(kernel(queries, keys, values, group.mask, asked).reshape(group.queries.numel(), -1))
+        joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+        return joined.index_select(0, tree.order).view(1, tokens, -1, asked.value.shape[-1])
 
 
-def _products(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
+def _products(query: Tensor, key: Tensor, value: Tensor, mask: Any, asked: Asked) -> Tensor:
     scores = (query @ key.transpose(2, 3)).unflatten(2, (mask.shape[2], -1))
-    return torch.add(mask[:, :, :, None].to(query.device), scores, alpha=scaling).softmax(-1).flatten(2, 3) @ value
+    if asked.softcap is None:
+        scores = torch.add(mask[:, :, :, None], scores, alpha=asked.scaling)
+    else:
+        scores = asked.capped(scores.mul_(asked.scaling)).add_(mask[:, :, :, None])
+    return asked.weights(scores, (key.shape[1], 1, -1, 1)).flatten(2, 3) @ value
 
 
-def _flash(query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float) -> Tensor:
+def _flash(query: Tensor, key: Tensor, value: Tensor, mask: Any, asked: Asked) -> Tensor:
+    if (sharing := query.shape[2] // key.shape[2]) > 1 and not _fuses_shared_keys(query, mask):
+        key, value = key.repeat_interleave(sharing, 2), value.repeat_interleave(sharing, 2)
     return torch.nn.functional.scaled_dot_product_attention(
         query.transpose(1, 2),
         key.transpose(1, 2),
         value.transpose(1, 2),
-        attn_mask=None if mask is None else mask.to(query.device),
+        attn_mask=mask,
         is_causal=mask is None,
-        scale=scaling,
+        scale=asked.scaling,
         enable_gqa=query.shape[2] != key.shape[2],
     ).transpose(1, 2)
 
 
-AttentionInterface.register(NAME, _attend)
-
-
-@contextmanager
-def packed_inputs(module: Any, pack: Pack) -> Iterator[dict[str, Any]]:
-    """Yield the arguments with which `module`, while this lasts, runs a pack as if each prompt ran alone."""
-    usual = module.config._attn_implementation
-    key_heads = getattr(module.config, "num_key_value_heads", None) or module.config.num_attention_heads
-    device = input_device(module)
-    module.config._attn_implementation = NAME
-    try:
-        yield {
-            "input_ids": torch.from_numpy(pack.tokens)[None].to(device),
-            "position_ids": torch.from_numpy(pack.positions)[None].to(device),
-            "tree": plan(pack, key_heads, device, module.dtype),
-            "use_cache": False,
-        }
-    finally:
-        module.config._attn_implementation = usual
+def _fuses_shared_keys(query: Tensor, mask: Tensor | None) -> bool:
+    """On a GPU only the flash kernel lets heads share keys, and it takes neither a mask nor float32."""
+    return query.is_cpu or (mask is None and query.dtype != torch.float32)

@@ -1,72 +1,135 @@
-"""Split continuations into waves: as many as fit in memory start together, and run until the last has ended."""
+"""Run continuations in waves. A wave starts together, and the next joins its steps once enough of it has ended."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ambiguity_nlu.featurestore.engine.branches import Branches
+from ambiguity_nlu.featurestore.engine import heap
+from ambiguity_nlu.featurestore.engine.branches import Branches, fork
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
-from ambiguity_nlu.featurestore.engine.memory import Budget, in_batches
+from ambiguity_nlu.featurestore.engine.continuing import Way, fastest_way, mixes
+from ambiguity_nlu.featurestore.engine.devices import running
+from ambiguity_nlu.featurestore.engine.layouts import Layout
+from ambiguity_nlu.featurestore.engine.memory import cache_room, too_large
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
-from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches, shareable
 
 CPU_ROWS = 512
 GPU_ROWS = 4096
-CPU_BYTES = 2 << 30
-"""For keys and values, if every row should run to its cap."""
-GPU_SHARE = 0.6
+REFILL = 0.3
+"""A wave joins once no more than this share of the rows is left. Each wave in a step costs attention of its own."""
+SHORTEST = 0.6
+"""Prompts are padded together down to this share of the longest's length."""
+END = -1
+
+Choose = Callable[[Tensor, Ints, Ints, int], Ints]
+"""Takes logits, some continuations' rows in them, their numbers, and how many tokens they have. Gives each one's next
+token, or END. After running out of GPU memory, those that had not ended start again from no tokens."""
 
 
-def run_waves(
-    loaded: Loaded, prompts: Sequence[Tokens], steps: int, run: Callable[[Branches, Ints, Ints], None]
-) -> None:
-    """`prompts` has an entry for each continuation, of at most `steps` tokens.
-
-    `run` takes a wave's branches, its continuations' positions in `prompts`, and the row that each starts from.
-    After running out of GPU memory it is given the same continuations again, in smaller waves.
-    """
-    order = sorted(range(len(prompts)), key=lambda number: (-len(prompts[number]), prompts[number]))
-    lengths = np.array([len(prompts[number]) for number in order])
-    new = np.array([not place or prompts[number] != prompts[order[place - 1]] for place, number in enumerate(order)])
-    most_rows = CPU_ROWS if loaded.device.type == "cpu" else GPU_ROWS
-
-    def shared(start: int) -> bool:
-        return shareable(loaded.module.config, lengths[start] + steps)
-
-    def take(start: int, tokens: int) -> int:
-        rows = np.arange(1, min(most_rows, len(order) - start) + 1)
-        if shared(start):
-            copies = 1 + new[start : start + len(rows)].cumsum() - new[start]
-            fits = copies * lengths[start] + rows * steps <= tokens
-        else:
-            # The cache is copied whenever rows fork or end.
-            fits = (2 * rows * (lengths[start] + steps) <= tokens) & (lengths[start + rows - 1] == lengths[start])
-        # Waves of one size, rather than a last one that is nearly empty.
-        left, room = len(order) - start, max(1, int(fits.sum()))
-        return -(-left // -(-left // room)) if shared(start) else room
-
-    @torch.inference_mode()
-    def wave(places: Sequence[int]) -> None:
-        numbers, firsts = np.array([order[place] for place in places]), new[places]
-        firsts[0] = True
-        distinct = [prompts[number] for number in numbers[firsts]]
-        fast = shared(places[0])
-        branches = SharedBranches(loaded, distinct, len(numbers), steps) if fast else Branches(loaded, distinct)
-        run(branches, numbers, firsts.cumsum() - 1)
-
-    for _ in in_batches(range(len(order)), Budget(_room(loaded)), take, wave):
-        pass
+def run_waves(loaded: Loaded, prompts: Sequence[Tokens], steps: int, choose: Choose) -> None:
+    """`prompts` has an entry for each continuation, of at most `steps` tokens."""
+    way_for = cache(partial(fastest_way, loaded))
+    ways = [way_for(len(prompt) + steps) for prompt in prompts]
+    for way in dict.fromkeys(ways):
+        job = _Job(loaded, way, prompts, steps, choose)
+        left = [number for number, own in enumerate(ways) if own == way]
+        while left := [number for number in left if not job.ended[number]]:
+            try:
+                job.run(left)
+            except torch.OutOfMemoryError:
+                if job.filled == 1:
+                    raise too_large() from None
+                job.most_rows = job.filled // 2
+            else:
+                continue
+            torch.cuda.empty_cache()  # Out here the traceback has let go of the failed waves' tensors.
 
 
-def _room(loaded: Loaded) -> int:
-    """How many tokens' keys and values may be held."""
-    config = loaded.module.config.get_text_config(decoder=True)
-    heads = getattr(config, "num_attention_heads", 1)
-    width = getattr(config, "hidden_size", 4096) * (getattr(config, "num_key_value_heads", None) or heads) // heads
-    token = 2 * getattr(config, "num_hidden_layers", 32) * width * loaded.module.dtype.itemsize
-    free = CPU_BYTES
-    if loaded.device.type == "cuda":
-        torch.cuda.empty_cache()
-        free = int(GPU_SHARE * torch.cuda.mem_get_info(loaded.device)[0])
-    return max(1, int(free // token))
+@dataclass
+class _Wave:
+    branches: Branches
+    numbers: Ints
+    """The continuations that have not ended."""
+    rows: Ints
+    tokens: Ints
+    """What each row reads next."""
+    step: int = 0
+
+
+class _Job:
+    """The continuations that go one way."""
+
+    def __init__(self, loaded: Loaded, way: Way, prompts: Sequence[Tokens], steps: int, choose: Choose) -> None:
+        self.loaded, self.way, self.prompts, self.steps, self.choose = loaded, way, prompts, steps, choose
+        self.room = cache_room(loaded.module)
+        self.most_rows = 1 if way.layout is Layout.ALONE else CPU_ROWS if loaded.device.type == "cpu" else GPU_ROWS
+        self.ended = np.zeros(len(prompts), bool)
+        self.filled = 0
+        """How many continuations were going when the last wave started."""
+
+    @running()
+    def run(self, numbers: list[int]) -> None:
+        waiting = np.array(sorted(numbers, key=lambda number: (-len(self.prompts[number]), self.prompts[number])))
+        waves: list[_Wave] = []
+        while len(waiting) or waves:
+            going = sum(len(wave.numbers) for wave in waves)
+            refills = going <= REFILL * self.filled and self.way.layout is Layout.PACKED
+            if (
+                len(waiting)
+                and (not waves or (refills and mixes(self.loaded)))
+                and (count := self._fit(waiting, waves))
+            ):
+                self.filled = going + count
+                waves.append(self._start(waiting[:count]))
+                waiting = waiting[count:]
+            else:
+                self._advance(waves)
+            waves = [wave for wave in waves if len(wave.numbers)]
+
+    def _fit(self, waiting: Ints, waves: list[_Wave]) -> int:
+        """How many of the waiting continuations start now. With no wave under way, at least one."""
+        prompts = [self.prompts[number] for number in waiting[: self.most_rows - sum(len(w.numbers) for w in waves)]]
+        lengths, rows = np.array([len(prompt) for prompt in prompts]), np.arange(1, len(prompts) + 1)
+        room = self.room - sum(wave.branches.held for wave in waves)
+        if self.way.layout is Layout.PACKED:
+            fitting = int((_new(prompts).cumsum() * lengths[:1] + rows * self.steps <= room).sum())
+            if waves:
+                return fitting
+            # Waves of one size, rather than a last one that is nearly empty.
+            return math.ceil(len(waiting) / math.ceil(len(waiting) / max(1, fitting)))
+        # The cache is copied whenever rows fork or end.
+        fits = 2 * rows * (lengths[0] + self.steps) <= room
+        shortest = SHORTEST if self.way.layout is Layout.PADDED else 1
+        return max(1, int((fits & (lengths >= shortest * lengths[0])).sum()))
+
+    def _start(self, numbers: Ints) -> _Wave:
+        heap.trim_if_grown()
+        new = _new([self.prompts[number] for number in numbers])
+        branches = self.way.branches(self.loaded, [self.prompts[n] for n in numbers[new]], len(numbers), self.steps)
+        wave = _Wave(branches, numbers, new.cumsum() - 1, np.empty(0, np.int64))
+        self._extend(wave, branches.start())
+        return wave
+
+    def _advance(self, waves: list[_Wave]) -> None:
+        first, *others = (wave.branches for wave in waves)
+        for wave, logits in zip(waves, first.advance([wave.tokens for wave in waves], others), strict=True):
+            self._extend(wave, logits)
+
+    def _extend(self, wave: _Wave, logits: Tensor) -> None:
+        tokens = self.choose(logits, wave.rows, wave.numbers, wave.step)
+        going = tokens != END
+        self.ended[wave.numbers[~going]] = True
+        wave.numbers, wave.step = wave.numbers[going], wave.step + 1
+        if going.any():
+            parents, wave.tokens, wave.rows = fork(wave.rows[going], tokens[going])
+            wave.branches.regroup(parents, len(wave.numbers))
+
+
+def _new(prompts: Sequence[Tokens]) -> np.ndarray:
+    """Whether each prompt differs from the one before it."""
+    return np.array([not place or prompt != prompts[place - 1] for place, prompt in enumerate(prompts)], bool)

@@ -12,7 +12,7 @@ from ambiguity_nlu import FeatureStore, Template
 from ambiguity_nlu.errors import BadInput, ModelError, StoreError
 from ambiguity_nlu.featurestore.compute import extraction, segment_writer
 from ambiguity_nlu.featurestore.compute.counts import Counts
-from ambiguity_nlu.featurestore.engine import states
+from ambiguity_nlu.featurestore.engine import devices, states
 from tests.plain import assert_close, solo
 
 PROMPTS = ["one prompt", "another", "one more"]
@@ -146,7 +146,7 @@ def test_overflow_is_refused_and_bfloat16_reads_back_exactly(store, tiny, tmp_pa
 
 
 def test_an_interrupted_run_keeps_its_work(store, tiny, monkeypatch):
-    monkeypatch.setattr(states, "CPU_TOKENS", 1)
+    monkeypatch.setattr(devices, "CPU_TOKENS", 1)
     prompts, add = [f"{number} prompt" for number in range(10)], segment_writer.SegmentWriter.add
 
     def interrupted(self, rows, *rest):
@@ -170,14 +170,14 @@ def test_many_windows_and_segments_equal_one(store, tiny, monkeypatch):
 
 
 def test_running_out_of_gpu_memory_shrinks_the_batch(store, tiny, monkeypatch):
-    run, room = states.Reader._packed, [3]
+    run, room = states.Reader.run, [3]
 
-    def limited(self, prompts, *rest):
+    def limited(self, layout, prompts, *rest, **named):
         if len(prompts) > room[0]:
             raise torch.OutOfMemoryError
-        return run(self, prompts, *rest)
+        return run(self, layout, prompts, *rest, **named)
 
-    monkeypatch.setattr(states.Reader, "_packed", limited)
+    monkeypatch.setattr(states.Reader, "run", limited)
     prompts = [f"prompt {number}" for number in range(20)]
     assert_close(store.activations(prompts, tiny("gpt2")), solo(tiny("gpt2"), prompts))
     room[0] = 0

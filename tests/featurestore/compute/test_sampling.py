@@ -119,20 +119,21 @@ def test_each_context_is_read_once_and_equal_samples_share_a_row(pair):
 def test_running_out_of_memory_shrinks_the_wave_and_changes_no_sample(pair, monkeypatch):
     loaded, _ = pair("llama")
     jobs = [(prompt, number) for prompt in ([5, 6, 7], [8]) for number in range(9)]
-    expected, step = drawn(loaded, jobs), SharedBranches.step
+    expected, step = drawn(loaded, jobs), SharedBranches.advance
 
-    def small(self, parents, tokens):
-        if len(parents) > 5 and self.own.get_seq_length() == 3:
+    def small(self, tokens, others):
+        if sum(map(len, tokens)) > 5 and self.steps == 3:
             raise torch.OutOfMemoryError
-        return step(self, parents, tokens)
+        return step(self, tokens, others)
 
-    monkeypatch.setattr(SharedBranches, "step", small)
+    monkeypatch.setattr(SharedBranches, "advance", small)
     assert drawn(loaded, jobs) == expected
 
 
 def test_samples_are_committed_as_they_end_and_an_interrupted_run_goes_on(store, tiny, tmp_path, monkeypatch):
     model, settings = tiny("gpt2"), Sampling(2, max_new_tokens=4)
     start, held = SharedBranches.start, []
+    fill(store, model, ["So that the model's trial is over"], settings)
 
     def interrupted(self):
         held.append(read_samples(FeatureStore(store.path), store.model(model).id, PROMPTS, settings).height)

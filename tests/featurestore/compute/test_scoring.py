@@ -112,6 +112,7 @@ def test_the_whole_label_is_scored_and_stored(store, tiny, pair, architecture):
 @pytest.mark.parametrize("architecture", ["t5", "pegasus"])
 def test_each_prompt_is_encoded_once_for_all_labels(store, tiny, architecture):
     model, encoded = store.model(tiny(architecture)), []
+    label_logprobs(store, ["So that the trial is over"], LABELS, model)
     store.runner.load(model, head=True).module.get_encoder().register_forward_hook(
         lambda *call: encoded.append(len(call[2][0]))
     )

@@ -6,7 +6,7 @@ import torch
 
 from ambiguity_nlu.featurestore.engine import scorer, waves
 from ambiguity_nlu.featurestore.engine.branches import fork
-from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
+from ambiguity_nlu.featurestore.engine.continuing import fastest_way, mixes
 from tests import plain_generation
 
 PROMPTS = [[9], [9, 4, 2], [9, 4, 7], [5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16], [9, 4, 2, 8, 8, 8, 8, 8, 8]]
@@ -14,27 +14,24 @@ ALL = pytest.mark.parametrize(("architecture", "config"), plain_generation.FAST 
 
 
 @ALL
-def test_branches_that_fork_and_end_have_the_logits_of_their_own_sequences(pair, architecture, config):
+@pytest.mark.parametrize("rows", [512, 7])
+def test_branches_that_fork_end_and_join_have_the_logits_of_their_own_sequences(
+    pair, architecture, config, rows, monkeypatch
+):
+    monkeypatch.setattr(waves, "CPU_ROWS", rows)
+    monkeypatch.setattr(waves, "REFILL", 0.8)
     loaded, plain = pair(architecture, **config)
     random = np.random.default_rng(0)
     prompts = PROMPTS * 3
     paths = [random.integers(3, 5, random.integers(1, 7)).tolist() for _ in prompts]
-    seen = [[] for _ in prompts]
-
-    def run(branches, numbers, rows):
-        assert isinstance(branches, SharedBranches) == ((architecture, config) in plain_generation.FAST)
-        logits = branches.start()
-        for step in range(7):
-            for number, row in zip(numbers, rows, strict=True):
-                seen[number].append(logits[row])
-            going = np.array([step < len(paths[number]) for number in numbers])
-            if not len(numbers := numbers[going]):
-                return
-            logits, rows = branches.advance(rows[going], np.array([paths[number][step] for number in numbers]))
-
-    waves.run_waves(loaded, prompts, 7, run)
+    seen = plain_generation.forced(loaded, prompts, paths)
     for prompt, path, own in zip(prompts, paths, seen, strict=True):
-        torch.testing.assert_close(torch.stack(own), plain_generation.logits(plain, prompt, path), atol=3e-4, rtol=1e-4)
+        torch.testing.assert_close(own, plain_generation.logits(plain, prompt, path), atol=3e-4, rtol=1e-4)
+    fast = (architecture, config) in plain_generation.FAST
+    assert fastest_way(loaded, 20).layout == (
+        "packed" if fast else "equal lengths" if architecture == "rwkv" else "padded"
+    )
+    assert not fast or mixes(loaded)
 
 
 @ALL
@@ -49,6 +46,7 @@ def test_scores_are_those_of_each_pair_alone(pair, architecture, config):
         logs = plain_generation.logits(plain, prompt, tokens).log_softmax(-1)
         for found in scores, bare:
             np.testing.assert_allclose(found[number].tokens, logs[range(len(tokens)), tokens], atol=3e-4)
+            np.testing.assert_allclose(found[number].entropies, -(logs.exp() * logs).sum(-1)[:-1], atol=3e-4)
         np.testing.assert_allclose(scores[number].boundaries, logs[:, :250][:, marks].logsumexp(-1), atol=3e-4)
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from ambiguity_nlu.featurestore.engine import architectures, checkpoint, onednn, states, tree_attention
+from ambiguity_nlu.featurestore.engine import checkpoint, devices, onednn, states, tree_attention
 from tests.plain import assert_close, solo
 
 PROMPTS = [
@@ -20,6 +20,7 @@ PROMPTS = [
     "Spells <s> and <pad> out",
     "{braces} 'quotes' 100% ü",
 ]
+COMMON = ["gpt2", "opt", "llama", "qwen3", "gpt_neox", "bert", "roberta", "distilbert", "mpnet", "t5", "marian", "bart"]
 OTHERS = [
     ("mistral", {"sliding_window": 4}),
     ("gemma2", {"sliding_window": 4, "attn_logit_softcapping": None}),
@@ -38,7 +39,7 @@ OTHERS = [
 ]
 
 
-@pytest.mark.parametrize(("architecture", "config"), [*((name, {}) for name in sorted(architectures.TUNED)), *OTHERS])
+@pytest.mark.parametrize(("architecture", "config"), [*((name, {}) for name in COMMON), *OTHERS])
 def test_each_architecture_equals_its_solo_runs(store, tiny, architecture, config):
     model = tiny(architecture, **config)
     for pooling in ("last", "mean"):
@@ -56,7 +57,7 @@ def test_each_pooling(store, tiny, architecture, pooling):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_prefix_trees_in_small_packs(store, tiny, seed, monkeypatch):
     chance = random.Random(seed)
-    monkeypatch.setattr(states, "CPU_TOKENS", chance.choice([7, 33, 200]))
+    monkeypatch.setattr(devices, "CPU_TOKENS", chance.choice([7, 33, 200]))
     monkeypatch.setattr(tree_attention, "SHORT_PATH", [0, 0, 30, 30][seed])  # 0 is a GPU's choice of kernels.
     prompts = ["x" * chance.choice([0, 40])]
     for _ in range(40):
@@ -81,6 +82,7 @@ def test_packed_prompts_do_not_see_each_other(tiny, tmp_path):
 def test_an_early_exit_applies_no_final_norm_and_runs_no_later_block(store, tiny, architecture):
     reader = states.reader_of(store.runner.load(store.model(tiny(architecture))))
     ran = []
+    store.activations(["So that the model's trial is over"], tiny(architecture))
     (reader.decoder or reader.stack).blocks[1].register_forward_hook(lambda *_: ran.append(1))
     assert_close(store.activations(PROMPTS, tiny(architecture), [1]), solo(tiny(architecture), PROMPTS)[:, [1]])
     assert not ran

@@ -1,0 +1,84 @@
+"""The ways to continue prompts, and the trial that picks the fastest that a model is right in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ambiguity_nlu.featurestore.engine.branches import Branches, PlainBranches, fork
+from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
+from ambiguity_nlu.featurestore.engine.layouts import Layout
+from ambiguity_nlu.featurestore.engine.packing import Tokens
+from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
+from ambiguity_nlu.featurestore.engine.states import reader_of
+from ambiguity_nlu.featurestore.engine.trial import TAIL
+
+
+@dataclass(frozen=True)
+class Way:
+    layout: Layout
+    cached: bool = True
+
+    def __str__(self) -> str:
+        return self.layout if self.cached else f"{self.layout}, no cache"
+
+    def branches(self, loaded: Loaded, prompts: Sequence[Tokens], most_rows: int, most_steps: int) -> Branches:
+        if self.layout is Layout.PACKED:
+            return SharedBranches(loaded, prompts, most_rows, most_steps)
+        return PlainBranches(loaded, prompts, most_rows, most_steps, self.cached)
+
+
+def fastest_way(loaded: Loaded, length: int) -> Way:
+    """For sequences of up to this length, with their prompts."""
+    trial = loaded.trial
+    reach = {Layout.PACKED: trial.reach.packed, Layout.PADDED: trial.reach.padded}
+    ways = [Way(layout) for layout in Layout] + [Way(Layout.PADDED, cached=False), Way(Layout.EQUAL, cached=False)]
+    for way in ways:
+        if length <= reach.get(way.layout, length) and trial.passes(f"samples, {way}", partial(_is_right, loaded, way)):
+            return way
+    return Way(Layout.ALONE, cached=False)
+
+
+def mixes(loaded: Loaded) -> bool:
+    """Whether shared branches that started at different times can take a step together."""
+
+    def check() -> bool:
+        early, late = loaded.trial.inputs()[0], loaded.trial.inputs()[-1]
+        first, second = (SharedBranches(loaded, [_prompt(loaded, tokens)], 1, TAIL) for tokens in (early, late))
+        first.start()
+        first.advance([np.array(early[-2:-1])], [])
+        second.start()
+        found = first.advance([np.array(early[-1:]), np.array(late[-2:-1])], [second])
+        expected = loaded.trial.plain(early).logits[2:], loaded.trial.plain(late).logits[1:2]
+        return all(map(loaded.trial.same_logits, found, expected))
+
+    return loaded.trial.passes("samples, refilled", check)
+
+
+def _is_right(loaded: Loaded, way: Way) -> bool:
+    trial = loaded.trial
+    # Logits come after every layer's rounding. In half precision a small fault shows better in the first layers.
+    coarse = way.layout is Layout.PACKED and not trial.encodes and loaded.module.dtype != torch.float32
+    if coarse and reader_of(loaded).layout(1) is not Layout.PACKED:
+        return False
+    inputs = trial.inputs(equal=way.layout is Layout.EQUAL)[: 1 if way.layout is Layout.ALONE else None]
+    branches = way.branches(loaded, [_prompt(loaded, tokens) for tokens in inputs], len(inputs) + 1, TAIL)
+    rows, found = np.arange(len(inputs)), [branches.start()]
+    for step in range(TAIL):
+        tokens = np.array([own[step - TAIL] for own in inputs])
+        if not step and way.layout is not Layout.ALONE:
+            # One more continuation, dropped at the next step, makes rows fork and move.
+            rows, tokens = np.append(rows, 0), np.append(tokens, 0)
+        parents, tokens, rows = fork(rows, tokens)
+        rows = rows[: len(inputs)]
+        branches.regroup(parents, len(inputs) + 1)
+        found.append(branches.advance([tokens], [])[0][rows])
+    by_input: Tensor = torch.stack(found, 1)
+    return all(trial.same_logits(ours, trial.plain(own).logits) for ours, own in zip(by_input, inputs, strict=True))
+
+
+def _prompt(loaded: Loaded, tokens: list[int]) -> list[int]:
+    return tokens if loaded.trial.encodes else tokens[:-TAIL]
