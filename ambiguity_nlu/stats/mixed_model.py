@@ -56,6 +56,14 @@ class MixedFit:
         return logliks
 
 
+def squared_errors(items: Items, predictors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Each item's sum of squares around the fixed effects' prediction."""
+    residual = np.append(-coefficients, 1)
+    varying = residual[-items.means.shape[1] :]
+    squares: np.ndarray = items.scatter @ varying @ varying + items.sizes * (_design(items, predictors) @ residual) ** 2
+    return squares
+
+
 def fit(items: Items, predictors: np.ndarray, reml: bool = False) -> MixedFit:
     """Fit the response on an intercept, predictors [items, k] and the controls. A redundant column gets weight 0."""
     design = _design(items, predictors)
@@ -66,10 +74,10 @@ def fit(items: Items, predictors: np.ndarray, reml: bool = False) -> MixedFit:
     within = np.zeros((width, width))
     within[-varying:, -varying:] = items.scatter.sum(axis=0)
     sizes, size_of_item, members = np.unique(items.sizes, return_inverse=True, return_counts=True)
-    between = np.zeros((len(sizes), width, width))
-    np.add.at(between, size_of_item, design[:, :, None] * design[:, None, :])
+    alike = np.split(design[np.argsort(size_of_item, kind="stable")], np.cumsum(members)[:-1])
+    between = np.stack([own.T @ own for own in alike])
 
-    kept = _independent(within + np.tensordot(sizes, between, 1))
+    kept = independent(within + np.tensordot(sizes, between, 1))
     within, between = within[np.ix_(kept, kept)], between[np.ix_(range(len(sizes)), kept, kept)]
     # Keeps the likelihood finite when the predictors give the response exactly.
     within[-1, -1] += NEGLIGIBLE * (within[-1, -1] + sizes @ between[:, -1, -1] or 1)
@@ -96,7 +104,7 @@ def _design(items: Items, predictors: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(items.sizes)), predictors, items.means])
 
 
-def _independent(products: np.ndarray) -> list[int]:
+def independent(products: np.ndarray) -> list[int]:
     """The columns that earlier ones do not determine, and the response."""
     kept, rest = [], products.copy()
     for column in range(len(products) - 1):
