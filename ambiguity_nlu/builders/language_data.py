@@ -4,7 +4,14 @@ from typing import Literal
 
 import polars as pl
 
+from ambiguity_nlu.catalog.generation import NEXT_WORD
 from ambiguity_nlu.data import Data
+
+ITEM = "__item"
+"""The column of `Data.table` that holds the id of each row's item."""
+OBSERVED = {"judgements": "__judgements", "controls": "__controls", "participants": "__participants"}
+"""The lists with a value for each rating or reading, as `Data.rows` and as `Data.table` name them."""
+WORD_FIELDS = ("word",)
 
 
 def productions_data(name: str, rows: pl.DataFrame, language: str = "en") -> Data:
@@ -21,6 +28,19 @@ def psychometric_data(
         rows = rows.with_columns(response=pl.col("judgements").list.mean(), controls=pl.lit(None, pl.List(pl.Float64)))
     rows = _leading(rows, "id", "split", "context_id", "context", "utterance", "judgements", "response", "controls")
     return Data(name, "psychometric", rows, measure=measure, language="en", max_new_tokens=max_new_tokens)
+
+
+def word_data(name: str, rows: pl.DataFrame) -> Data:
+    """From rows with `passage`, `position` and `word`. Their contexts are left unwritten, as they would be huge."""
+    ids = pl.format("{}:{}", "passage", "position")
+    rows = rows.with_columns(id=ids, context_id="passage", utterance="word")
+    rows = rows if "split" in rows.columns else rows.with_columns(split=pl.lit("test"))
+    rows = _leading(rows, "id", "split", "context_id", "utterance", "passage", "position", "word")
+    return Data(name, "psychometric", rows, task=NEXT_WORD, fields=WORD_FIELDS)
+
+
+def has_word_rows(data: Data) -> bool:
+    return data.kind == "psychometric" and tuple(data.fields) == WORD_FIELDS
 
 
 def _leading(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:

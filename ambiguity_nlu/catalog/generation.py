@@ -15,16 +15,19 @@ TEMPLATES = {
         "dialogpt": "{ended_turns}",
         "story": "Write a story for this prompt.\n{context}",
         "next-sentence": "Write the next sentence of this text.\n{context}",
+        "next-word": "Write the next word of this text.\n{context}",
     }.items()
 }
 """Besides the data's columns, a template may use `language` (the productions', by name) and `ended_turns`."""
 
+NEXT_WORD = "next-word"
 TASKS = {
     "translation": ("translate", "translate-line", "line"),
     "simplification": ("simplify", "simplify-line", "line"),
     "dialogue": ("reply", "turns", "line"),
     "story": ("story", "plain", "eos"),
     "text": ("next-sentence", "plain", "sentence"),
+    NEXT_WORD: ("next-word", "plain", "word"),
 }
 """A task's template for models that follow instructions, its template for those that continue text, and its stop."""
 NO_TASK = ("plain", "plain", "eos")
