@@ -29,7 +29,7 @@ def test_passages_that_are_not_told_apart_are_refused():
         read(columns)
     assert read(columns, passage="item").rows["id"].to_list() == ["1:1", "1:2", "2:1", "2:2"]
     with pytest.raises(BadInput, match="row 2, column 'position': a position is a whole number"):
-        read(columns | {"position": [1, 1.5, 2, 3]})
+        read(columns | {"position": [1.0, 1.5, 2, 3]})
 
 
 @pytest.mark.parametrize("first", [0, 1])

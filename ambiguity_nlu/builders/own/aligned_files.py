@@ -11,7 +11,7 @@ from ambiguity_nlu.readers.table import SUFFIXES, read_lines
 
 
 def is_lines(source: object) -> bool:
-    """Whether it is a file in no format of tables. Such files have names like `test.de` and `ref.0` as often as .txt."""
+    """Whether it is a file in no format of tables. Names like `test.de` and `ref.0` are as usual as .txt."""
     if not isinstance(source, str | Path) or not Path(source).expanduser().is_file():
         return False
     suffix = Path(Path(source).name.lower().removesuffix(".gz")).suffix

@@ -21,6 +21,9 @@ PASSAGE_SCORES = Table(
         **_KEY,
         "parts": "INTEGER",
         "length": "INTEGER",
+        # Only the first part has these two.
+        "context": "VARCHAR",
+        "utterance": "VARCHAR",
         "tokens": "VARCHAR[]",
         "token_surprisal": "DOUBLE[]",
         "token_entropy": "DOUBLE[]",
