@@ -39,7 +39,7 @@ class Data:
     """The record behind `votes`: a row for each annotation, with its item's `id`, its `annotator` (or null) and its
     `labels` (a list of one or more of `task_labels`), then any of the user's columns that vary within an item."""
     table: pl.DataFrame | None = None
-    """For prompts, the user's table exactly as given, row for row with `rows` as they were built."""
+    """The user's table as given. For prompts, it is row for row with `rows` as they were built."""
     origin: str = ""
     """Where it came from: `catalog:NAME`, `built:PATH`, `file:PATH`, `hf:NAME` or `memory`. It is never saved."""
     task: str | None = None

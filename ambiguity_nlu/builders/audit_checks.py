@@ -88,7 +88,7 @@ def overlaps(datasets: Sequence[Data]) -> dict[tuple[str, str], list[Check]]:
 
 def _fields(data: Data) -> list[str]:
     named = {"productions": ["context"], "psychometric": ["context", "utterance"], "prompts": ["prompt"]}
-    return list(named.get(data.kind) or data.fields)
+    return list(data.fields if data.kind != "prompts" and data.fields else named[data.kind])
 
 
 def _keys(data: Data) -> pl.DataFrame:

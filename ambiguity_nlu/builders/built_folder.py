@@ -1,21 +1,23 @@
 """The built folder: Parquet files and cards that the stock `datasets` library loads."""
 
 import hashlib
+import io
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock
 
 from ambiguity_nlu.builders.audit_checks import overlaps
 from ambiguity_nlu.builders.cards import config_card, folder_card
 from ambiguity_nlu.builders.labels import LABEL_NAMES
-from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, manifest_text, read_manifest
+from ambiguity_nlu.builders.manifest import MANIFEST, Built, files_of, in_catalog_order, manifest_text, read_manifest
+from ambiguity_nlu.builders.assembly import FOR_BALANCE
+from ambiguity_nlu.builders.record import with_rows
 from ambiguity_nlu.builders.splits import SPLITS
-from ambiguity_nlu.catalog.configs import CONFIGS
+from ambiguity_nlu.catalog.configs import ALL, CONFIGS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.progress import note
@@ -26,14 +28,54 @@ LOCK = ".ambi.lock"
 
 
 def read_config(folder: str | Path, name: str, built: Built) -> Data:
-    parts = []
-    for split, file in built["files"].items():
-        path = Path(folder, file)
-        if not path.is_file() or not file.endswith(_ending(content := path.read_bytes())):
-            raise BadInput(f"{path} is missing or changed. Run `ambi build {name}` again.")
-        parts.append(pl.read_parquet(content).insert_column(1, pl.lit(split).alias("split")))
+    parts = [
+        _read(folder, name, file).insert_column(1, pl.lit(split).alias("split")) for split, file in built["files"].items()
+    ]
     templates = {template: Template(template, text) for template, text in built["templates"].items()}
-    return Data.restored(name, built["kind"], pl.concat(parts), templates, built["info"])
+    data = Data.restored(name, built["kind"], pl.concat(parts), templates, built["info"])
+    origin = f"catalog:{name}" if name in CONFIGS else f"built:{Path(folder).resolve() / name}"
+    return with_rows(replace(data, origin=origin, annotations=_record(folder, name, built, "annotations")), data.rows)
+
+
+def read_whole(folder: str | Path, name: str, built: Built) -> Data:
+    """A config with the items that building left out too."""
+    data = read_config(folder, name, built)
+    if (items := _record(folder, name, built, "items")) is None:
+        return data
+    left_out = {reason: count for reason, count in data.left_out.items() if reason not in FOR_BALANCE}
+    data = replace(data, rows=items, annotations=_record(folder, name, built, "annotations"), left_out=left_out)
+    return replace(data, name=name + ALL, rules={**data.rules, "balance": False}, audit=None)
+
+
+def _record(folder: str | Path, name: str, built: Built, part: str) -> pl.DataFrame | None:
+    file = built.get("record", {}).get(part)
+    return None if file is None else _read(folder, name, file)
+
+
+def _read(folder: str | Path, name: str, file: str) -> pl.DataFrame:
+    path = Path(folder, file)
+    if not path.is_file() or not file.endswith(_ending(content := path.read_bytes())):
+        raise BadInput(f"{path} is missing or changed. Run `ambi build {name}` again.")
+    return pl.read_parquet(content)
+
+
+def split_files(data: Data) -> dict[str, tuple[str, bytes]]:
+    """Each split's file name and content. `datasets` caches by file name, so new rows need a new name."""
+    parts = {split: data.rows.filter(pl.col("split") == split).drop("split") for split in SPLITS}
+    contents = {split: _parquet(rows, data.kind == "ambiguity") for split, rows in parts.items() if rows.height}
+    return {split: (f"{data.name}/{split}{_ending(content)}", content) for split, content in contents.items()}
+
+
+def _record_files(data: Data, whole: Data) -> dict[str, tuple[str, bytes]]:
+    """What the splits' files do not say: who gave each label, and the items that were left out."""
+    frames = {"items": whole.rows} if whole.rows.height > data.rows.height else {}
+    if whole.annotations is not None and (whole.roles or whole.annotations["annotator"].count()):
+        frames["annotations"] = whole.annotations
+    files = {}
+    for part, frame in frames.items():
+        frame.rechunk().write_parquet(content := io.BytesIO())
+        files[part] = (f"{data.name}/{part}{_ending(content.getvalue())}", content.getvalue())
+    return files
 
 
 def check_folder(folder: Path) -> None:
@@ -46,11 +88,11 @@ def check_folder(folder: Path) -> None:
         raise BadInput(f"{folder} is not empty, and `ambi build` did not make it. Choose another folder with --out.")
 
 
-def write_config(data: Data, folder: str | Path) -> Built:
+def write_config(data: Data, folder: str | Path, whole: Data | None = None) -> Built:
     """Add a dataset to the folder as a config with its card, or replace it. The other configs stay.
 
     New files are written first, then the index files are swapped, and only then do the old files go. So the folder
-    loads at every moment.
+    loads at every moment. `whole` is the dataset before any item was left out.
     """
     if not re.fullmatch(r"\w[\w.+-]{0,99}", data.name) or data.name.casefold() in ("readme.md", MANIFEST):
         raise BadInput(f"{data.name!r} cannot name a config. Use letters, digits, '-' and '_', with --name.")
@@ -66,16 +108,17 @@ def write_config(data: Data, folder: str | Path) -> Built:
             write_whole({folder / MANIFEST: manifest_text({}).encode()})
         built = Built(kind=data.kind, files={}, rows={}, templates={}, info=data.details(), overlaps={})
         built["templates"] = {name: template.text for name, template in data.templates.items()}
-        for split in SPLITS:
-            if rows := (part := data.rows.filter(pl.col("split") == split).drop("split")).height:
-                content = _parquet(part, data.kind == "ambiguity")
-                # `datasets` caches by file name, so new rows need a new name.
-                built["files"][split], built["rows"][split] = f"{data.name}/{split}{_ending(content)}", rows
-                write_whole({folder / built["files"][split]: content})
-        old = set(configs[data.name]["files"].values()) if data.name in configs else set()
+        files, record = split_files(data), _record_files(data, whole or data)
+        built["files"] = {split: file for split, (file, _) in files.items()}
+        built["rows"] = {split: int((data.rows["split"] == split).sum()) for split in files}
+        if record:
+            built["record"] = {part: file for part, (file, _) in record.items()}
+        for file, content in (*files.values(), *record.values()):
+            write_whole({folder / file: content})
+        old = set(files_of(configs[data.name])) if data.name in configs else set()
         configs[data.name] = built
         _write_index(folder, configs, [data.name])
-        for file in old - set(built["files"].values()):
+        for file in old - set(files_of(built)):
             (folder / file).unlink(missing_ok=True)
     return built
 
@@ -117,6 +160,9 @@ def _ending(content: bytes) -> str:
 
 
 def _parquet(rows: pl.DataFrame, class_label: bool) -> bytes:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     def plain(dtype: pa.DataType) -> pa.DataType:
         if pa.types.is_large_list(dtype):
             return pa.list_(plain(dtype.value_type))

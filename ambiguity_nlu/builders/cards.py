@@ -11,9 +11,9 @@ from ambiguity_nlu.catalog.configs import DEFAULT_CONFIG, DEFAULT_FOLDER
 from ambiguity_nlu.catalog.corpora import CORPORA
 
 _COLUMNS = {
-    "ambiguity": "`label` is 0 for clear and 1 for ambiguous. `gold` is the task label, where there is one, and "
-    "`votes` counts the annotators of each task label, where they are known. `source` is the corpus of the row. "
-    "`prompt` is the row's fields under its `template`.",
+    "ambiguity": "`label` is 0 for clear, 1 for ambiguous and null for undecided. `gold` is the task label, where there "
+    "is one, and `votes` counts the annotators of each task label, where they are known. `source` is the corpus of "
+    "the row. `prompt` is the row's fields under its `template`.",
     "productions": "`productions` lists what `producer` wrote in response to `context`.",
     "psychometric": "`judgements` lists each rating or reading of `utterance` after `context`, and `response` is the "
     "item's mean rating or mean reading time per word. `controls` has the words fixated in each reading.",
@@ -70,6 +70,10 @@ def config_card(name: str, built: Built) -> str:
             "## Labels",
             f"Items before balancing: {found}. Task labels: {_text(', '.join(info.get('task_labels', ())))}.",
         ]
+        sections += [f"Question: {_text(info['question'])}"] if info.get("question") else []
+        sections += [f"The labels are on an {info['scale']} scale, in that order."] if info.get("scale") else []
+    if left_out := info.get("left_out"):
+        sections += ["## Left out", _bullets(f"{count:,} {reason}" for reason, count in left_out.items())]
     for title, key in (("Options", "rules"), ("Sampling", "sampling")):
         if settings := info.get(key):
             rows = [(option, _text("default" if value is None else value)) for option, value in settings.items()]
@@ -108,7 +112,8 @@ def _audit(built: Built) -> list[str]:
 
 
 def _credit(corpora: Iterable[str]) -> list[str]:
-    lines = [f"{CORPORA[name].title}. Licence: {CORPORA[name].licence}. {CORPORA[name].citation}" for name in corpora]
+    used = [CORPORA[name] for name in corpora]
+    lines = [f"{each.title}. Licence: {each.licence}. {each.citation} {each.copy or ''}" for each in used]
     intro = "The texts and their annotations are the work of these sources. Cite those that you use."
     return ["## Sources and credit", intro, _bullets(lines)] if lines else []
 

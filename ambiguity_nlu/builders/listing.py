@@ -50,6 +50,7 @@ def details(name: str, folder: str | Path) -> list[tuple[str, str]]:
     for source in entry.sources:
         corpus = CORPORA[source]
         rows += [("source", f"{corpus.title} ({corpus.licence})"), ("citation", corpus.citation)]
+        rows += [("copy", corpus.copy)] if corpus.copy else []
         rows += [("file", f"{source}/{path} from {file.urls[0]}") for path, file in corpus.files.items()]
     return rows + [(f"template {template}", text) for template, text in _templates(entry.task, built).items()]
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from ambiguity_nlu.catalog.configs import CONFIGS
 from ambiguity_nlu.data import Kind
@@ -21,6 +21,8 @@ class Built(TypedDict):
     info: dict[str, Any]
     overlaps: dict[str, list[str]]
     """For each other config in the folder that trains on some of this one's test rows, how many, in words."""
+    record: NotRequired[dict[str, str]]
+    """Parquet files that are never published: the `annotations`, and the `items` with those that balancing left out."""
 
 
 def read_manifest(folder: str | Path) -> dict[str, Built]:
@@ -32,7 +34,7 @@ def read_manifest(folder: str | Path) -> dict[str, Built]:
         manifest = json.loads(path.read_bytes())
         version, configs = manifest["format"], dict(manifest["configs"])
         files = [Path(name, "README.md") for name in configs]
-        files += [Path(file) for built in configs.values() for file in built["files"].values()]
+        files += [Path(file) for built in configs.values() for file in files_of(built)]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise BadInput(f"{path} is damaged. Delete the folder {folder} and run `ambi build` again.") from None
     if version > FORMAT:
@@ -41,6 +43,10 @@ def read_manifest(folder: str | Path) -> dict[str, Built]:
     if any(file.is_absolute() or ".." in file.parts for file in files):
         raise BadInput(f"{path} names files outside its folder. Delete the folder and run `ambi build` again.")
     return configs
+
+
+def files_of(built: Built) -> list[str]:
+    return [*built["files"].values(), *built.get("record", {}).values()]
 
 
 def in_catalog_order(configs: dict[str, Built]) -> dict[str, Built]:

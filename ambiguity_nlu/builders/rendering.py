@@ -8,7 +8,7 @@ import polars as pl
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import find_column
-from ambiguity_nlu.template import Template, text_hash
+from ambiguity_nlu.template import Chat, Template, text_hash
 
 
 def rendered(rows: pl.DataFrame, templates: Mapping[str, Template]) -> pl.DataFrame:
@@ -28,7 +28,7 @@ def rendered(rows: pl.DataFrame, templates: Mapping[str, Template]) -> pl.DataFr
     )
 
 
-def under_templates(data: Data, templates: Sequence[Template], chat: bool) -> Data:
+def under_templates(data: Data, templates: Sequence[Template], chat: bool | Chat) -> Data:
     """Every row under each of `templates`, or under its own template where none is given."""
     chosen = {each.name: each.in_chat(chat) for each in templates or data.templates.values()}
     if templates:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from ambiguity_nlu.catalog.configs import VALIDATION_SHARE
 from ambiguity_nlu.template import text_hash
 
 SPLITS = ("train", "validation", "test")
-VALIDATION_SHARE, TEST_FROM = 0.08, 0.8
+TEST_FROM = 0.8
 
 
 def text_keys(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
@@ -23,6 +24,11 @@ def text_keys(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
 
 def short_hashes(texts: Iterable[str]) -> pl.Series:
     return pl.Series([text_hash(text)[:16] for text in texts], dtype=pl.String)
+
+
+def content_ids(rows: pl.DataFrame, fields: Sequence[str]) -> pl.Series:
+    """Ids that follow from the text, so that they outlast a change in the order of the rows."""
+    return short_hashes(rows.select(pl.concat_str(fields, separator="\n")).to_series())
 
 
 def draws(keys: Iterable[str], purpose: str, seed: int) -> pl.Series:
@@ -44,11 +50,13 @@ def with_splits(rows: pl.DataFrame, seed: int, validation_share: float = VALIDAT
     return rows.with_columns(split=pl.when(held_out).then(validation).otherwise("split"))
 
 
-def balanced(rows: pl.DataFrame) -> pl.DataFrame:
-    """In each split, the first rows of the larger class, as many as the smaller has. A lone class stays whole."""
-    smaller = pl.len().over("split", "label").alias("smaller")
-    rows = rows.with_columns(smaller).with_columns(pl.col("smaller").min().over("split"))
-    return rows.filter(pl.int_range(pl.len()).over("split", "label") < pl.col("smaller")).drop("smaller")
+def balanced(rows: pl.DataFrame, fields: Sequence[str], seed: int = 0) -> pl.DataFrame:
+    """The labelled rows, in order, with as many clear as ambiguous items in each split. A lone class stays whole."""
+    items = rows.drop_nulls("label").unique("id", keep="first", maintain_order=True)
+    items = items.select("id", "split", "label").sort(draws(content_ids(items, fields), "order", seed), "id")
+    items = items.with_columns(size=pl.len().over("split", "label"))
+    kept = items.filter(pl.int_range(pl.len()).over("split", "label") < pl.col("size").min().over("split"))
+    return rows.join(kept, on="id", how="semi", maintain_order="left")
 
 
 def in_split_order(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,8 @@
 """The configs that can be built."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Literal
 
 from ambiguity_nlu.catalog.corpora import CORPORA
 from ambiguity_nlu.data import Kind
@@ -9,6 +10,9 @@ from ambiguity_nlu.errors import BadInput
 
 DEFAULT_CONFIG = "snli"
 DEFAULT_FOLDER = "ambiguity-nlu"
+VALIDATION_SHARE = 0.08
+ALL = "-all"
+"""After the name of a config that leaves items out, it names the config of every item."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class Config:
     description: str
     notes: tuple[str, ...] = ()
     """What a reader must know, shown on the card and beside results."""
+    keeps: Literal["decided", "gold", "all"] = "decided"
+    """Which items of an ambiguity corpus: the clear and ambiguous, balanced; those with a gold label; or all."""
+    validation_share: float = VALIDATION_SHARE
 
     @property
     def large(self) -> bool:
@@ -34,6 +41,7 @@ _CONFOUNDED = (
     "from one corpus and ambiguous pairs from both SNLI and MNLI, so a probe can score by telling the corpora apart. "
     "Use `snli` or `mnli-lite` for new results."
 )
+_OFFENSIVE = "Many of these texts are offensive."
 _RELEASE = ("park-kim", "snli", "mnli-gold", "chaosnli")
 
 # fmt: off
@@ -42,14 +50,16 @@ CONFIGS = {
         "ambiguity", "nli", "sample.sample", ("sample",), 300,
         "Model-labelled NLI pairs that ship with the package, each with its set of plausible labels.",
         ("`sample` is model-labelled: a language model wrote and labelled it. It is for trying the tools out.",),
+        validation_share=0.24,  # The usual share of so few rows is too small to choose a layer on.
     ),
     "snli": Config(
         "ambiguity", "nli", "snli.snli", ("snli", "chaosnli"), 3686,
         "SNLI development and test pairs, labelled by their five votes, or by ChaosNLI's hundred where it has them.",
     ),
     "snli-unfiltered": Config(
-        "ambiguity", "nli", "snli.unfiltered", ("snli", "chaosnli"), 19650,
+        "ambiguity", "nli", "snli.snli", ("snli", "chaosnli"), 19650,
         "Every pair behind `snli` that has a gold label, unbalanced; `label` is null where the votes decide nothing.",
+        keeps="gold",
     ),
     "mnli": Config(
         "ambiguity", "nli", "mnli.mnli", ("mnli", "chaosnli"), None,
@@ -77,6 +87,24 @@ CONFIGS = {
     "ambient": Config(
         "ambiguity", "nli", "ambient.ambient", ("ambient",), 1158,
         "NLI pairs with a label for each reading of an ambiguous sentence.",
+    ),
+    "md-agreement": Config(
+        "ambiguity", "offensiveness", "md_agreement.md_agreement", ("md-agreement",), 10753,
+        "Tweets with five named annotators' votes on whether they are offensive, in the splits of LeWiDi 2023.",
+        (_OFFENSIVE,), keeps="all",
+    ),
+    "popquorn": Config(
+        "ambiguity", "offensiveness", "popquorn.popquorn", ("popquorn",), 1500,
+        "Reddit comments with five to ten named annotators' ratings of offensiveness, from 1 to 5.",
+        (_OFFENSIVE,), keeps="all",
+    ),
+    "varierr": Config(
+        "ambiguity", "nli", "varierr.varierr", ("varierr",), 500,
+        "MultiNLI pairs with the labels that four annotators gave and then upheld.", keeps="all",
+    ),
+    "varierr-round-1": Config(
+        "ambiguity", "nli", "varierr.first_round", ("varierr",), 500,
+        "The pairs of `varierr` with every label that its annotators first gave, errors included.", keeps="all",
     ),
     "paper-snli": Config(
         "ambiguity", "nli", "park_kim.snli", _RELEASE, 5372, "Park and Kim's SNLI set, as released.", (_CONFOUNDED,),
@@ -123,6 +151,23 @@ CONFIGS = {
     ),
 }
 # fmt: on
+
+_ITEMS = {"snli": 19998, "mnli": None, "mnli-lite": 4780, "goemotions": 47344, "ambient": 1645}
+_ITEMS |= {"chaosnli-snli": 1514, "chaosnli-mnli": 1599, "chaosnli-alphanli": 1532}
+WHOLE = {
+    name + ALL: replace(
+        CONFIGS[name], rows=rows, keeps="all", description=f"Every item behind `{name}`, undecided or not, unbalanced."
+    )
+    for name, rows in _ITEMS.items()
+}
+"""The configs of every item. They are built only by name."""
+CONFIGS |= WHOLE
+
+
+def whole_name(name: str) -> str:
+    """The config that has every item behind this one."""
+    whole = name.removesuffix("-unfiltered") + ALL
+    return whole if whole in WHOLE else name
 
 
 def config(name: str) -> Config:

@@ -21,6 +21,8 @@ class Corpus:
     """The Hub's tag for the licence, or None where the makers state none."""
     large: bool = False
     """Hundreds of megabytes, so fetched only for a config that is named."""
+    copy: str | None = None
+    """Whose copy the files are, where they do not come from the makers."""
 
 
 CORPORA = {

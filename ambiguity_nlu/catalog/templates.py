@@ -53,16 +53,33 @@ _ANY_TASK = (
     "<fields>\nHow should this be classified?",
     "Judging by the text alone, which category is right?\n<fields>",
 )
+_ASKED = (
+    "<question>\n<fields>",
+    "<fields>\n<question>",
+    "Read the following and answer the question.\n<fields>\nQuestion: <question>",
+    "Question: <question>\n<fields>",
+    "<fields>\nQuestion: <question>",
+    "Judge by the text alone.\n<fields>\n<question>",
+)
 
 
-def task_templates(task: str, fields: Sequence[str] = (), labels: Sequence[str] = ()) -> list[Template]:
-    """A known task's six templates. Any other task gets six that are made from its fields and labels."""
+def task_templates(
+    task: str, fields: Sequence[str] = (), labels: Sequence[str] = (), question: str | None = None
+) -> list[Template]:
+    """A known task's six templates. Any other, or one with its own question, gets six that are made for it."""
     shown = "\n".join(f"{field.replace('_', ' ').capitalize()}: {{{field}}}" for field in fields)
-    questions = _QUESTIONS.get(task) or [question.replace("<fields>", shown) for question in _ANY_TASK]
+    questions = _QUESTIONS.get(task) or [text.replace("<fields>", shown) for text in _ANY_TASK]
+    if question:
+        questions = [text.replace("<fields>", shown).replace("<question>", _as_text(question)) for text in _ASKED]
     labels = labels or TASK_LABELS.get(task, ())
-    options = ", ".join(labels).replace("{", "{{").replace("}", "}}")
+    options = _as_text(", ".join(labels))
     ending = f"\nOptions: {options}\nAnswer:" if 0 < len(labels) <= MOST_OPTIONS else "\nAnswer:"
-    return [Template(f"{task}-{number}", question + ending) for number, question in enumerate(questions, 1)]
+    stem = "question" if question else task
+    return [Template(f"{stem}-{number}", text + ending) for number, text in enumerate(questions, 1)]
+
+
+def _as_text(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def named_templates(task: str | None) -> dict[str, Template]:

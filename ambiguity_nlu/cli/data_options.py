@@ -27,3 +27,13 @@ column_option = click.option(
 )
 encoding_option = click.option("--encoding", help="Of your own text files, such as cp1252 or utf-16.  [default: utf-8]")
 data_options = together(sources_option, column_option, encoding_option, folder_option)
+scheme_options = together(
+    click.option(
+        "--scale",
+        type=click.Choice(["nominal", "ordinal", "interval"]),
+        help="Whether your labels are classes, ranks or numbers. On a scale, disagreement is distance.  "
+        "[default: nominal]",
+    ),
+    click.option("--labels", help="Your labels in order, with names if you like: low,mid,high or 0=no,1=yes or 1..5."),
+    click.option("--question", help="What your annotators were asked, which prompts then ask too."),
+)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ambiguity_nlu as ambi
-from ambiguity_nlu.cli.data_options import column_option, data_options, encoding_option
+from ambiguity_nlu.cli.data_options import column_option, data_options, encoding_option, scheme_options
 from ambiguity_nlu.cli.options import (
     FOLDER,
     SHARE,
@@ -94,9 +94,11 @@ def templates(folder: Path, format_: str) -> None:
 @click.option("--name", help="Name the config, so as to keep it beside others.  [default: the config's or the file's]")
 @seed_option
 @click.option("--split-seed", type=click.IntRange(min=0), default=0, help="Draw other splits.  [default: 0]")
-@click.option("--balance/--no-balance", default=True, show_default=True, help="As many clear as ambiguous rows.")
+@click.option("--balance/--no-balance", default=True, show_default=True, help="As many clear as ambiguous rows: in each split of a config, or in the training split of your own data.")
 @click.option("--clear-above", type=SHARE, default=0.8, show_default=True, help="Top label's share, from 20 votes on.")
-@click.option("--ambiguous-below", type=SHARE, default=0.6, show_default=True, help="Its share, from 5 votes on.")
+@click.option("--ambiguous-below", type=SHARE, default=0.6, show_default=True, help="Its share, from 2 votes on.")
+@click.option("--clear-spread", type=click.FloatRange(0, 0.5), default=0.125, show_default=True, help="On a scale: the most standard deviation of a clear item, as a share of the scale's length.")
+@click.option("--ambiguous-spread", type=click.FloatRange(0, 0.5), default=0.25, show_default=True, help="On a scale: the least of an ambiguous item.")
 @click.option(
     "--dissent",
     type=click.IntRange(min=1),
@@ -123,6 +125,7 @@ def templates(folder: Path, format_: str) -> None:
 @click.option("--skip-checksums", is_flag=True, help="Accept files in --sources that differ from the catalog's.")
 @sources_option
 @column_option
+@scheme_options
 @encoding_option
 @format_option
 def build(
@@ -138,16 +141,17 @@ def build(
 ) -> None:
     """Build configs, or your own files, into a folder that `datasets` loads.
 
-    DATA is a config's name, a file, or hf:NAME for a dataset on the Hub. With none, every config with small sources is
-    built. Configs that are already in the folder stay.
+    DATA is a config's name, a file, book.xlsx:SHEET, the files of a dataset's splits or their folder, or hf:NAME for
+    a dataset on the Hub. With none, every config with small sources is built. Configs that are already in the folder stay.
 
     \b
     Roles for --column ROLE=NAME:
       any file     id, split
-      ambiguity    text, premise, hypothesis, prompt, group, source; and one of: label (with annotator),
-                   votes, counts, label_set, ambiguous, gold
+      ambiguity    text, premise, hypothesis, prompt, group, source, annotator, gold, ambiguous;
+                   and one of: label, votes, by_annotator, counts, label_set
       productions  context, productions, producer
-      ratings      context, context_id, utterance, ratings, times, words
+      ratings      context, context_id, utterance, ratings, times, words, participant
+      words        word, passage, position
 
     \b
     Example:
@@ -185,6 +189,7 @@ def _show_built(written: dict[str, Built], format_: str) -> None:
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option("--strict", is_flag=True, help="Exit with status 1 if a DATA has a finding of its own.")
+@scheme_options
 @data_options
 @format_option
 def audit(data: tuple[str, ...], strict: bool, format_: str, **reading: Any) -> None:
@@ -219,9 +224,10 @@ def audit(data: tuple[str, ...], strict: bool, format_: str, **reading: Any) -> 
 @click.argument("repo_id")
 @click.argument("configs", nargs=-1)
 @click.option("--public", is_flag=True, help="Let everyone see the repository.  [default: private]")
+@click.option("--keep-column", "keep", multiple=True, metavar="NAME", help="Also send this column of your own, which has no role. Repeatable.")
 @folder_option
 @format_option
-def publish(repo_id: str, configs: tuple[str, ...], public: bool, folder: Path, format_: str) -> None:
+def publish(repo_id: str, configs: tuple[str, ...], public: bool, keep: tuple[str, ...], folder: Path, format_: str) -> None:
     """Upload built configs to the Hugging Face Hub, in one commit.
 
     With no CONFIGS, all are uploaded whose sources state a licence. Name a config to upload it regardless.
@@ -230,7 +236,7 @@ def publish(repo_id: str, configs: tuple[str, ...], public: bool, folder: Path, 
     Example:
       ambi publish your-name/ambiguity-nlu
     """
-    result = ambi.publish(repo_id, configs, folder, public)
+    result = ambi.publish(repo_id, configs, folder, public, keep_columns=keep)
     show_rows(("config", "url"), [(name, result.url) for name in result.configs], format_)
     if result.left_out:
         note(f"Left out, as a source states no licence: {', '.join(result.left_out)}. Name one to publish it.")

@@ -4,7 +4,6 @@ import ast
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -56,9 +55,15 @@ def lists(frame: pl.DataFrame, name: str, separators: str = "") -> pl.Series:
     return parsed(frame, name, lambda cell: items(cell, separators), pl.List(pl.String))
 
 
+def as_json(cells: pl.Series) -> pl.Series:
+    """Lists or objects as JSON text."""
+    wrapped = cells.to_frame("v").select(pl.when(pl.col("v").is_not_null()).then(pl.struct("v").struct.json_encode()))
+    return wrapped.to_series().str.strip_prefix('{"v":').str.strip_suffix("}").alias(cells.name)
+
+
 def parsed(frame: pl.DataFrame, name: str, parse: Callable[[str], Any], dtype: pl.DataType) -> pl.Series:
     """Parse each distinct cell once. `parse` raises ValueError with the reason and the next step."""
-    cells = frame[name].struct.json_encode() if frame.schema[name] == pl.Struct else texts(frame, name)
+    cells = as_json(frame[name]) if frame.schema[name].is_nested() else texts(frame, name)
     distinct = cells.drop_nulls().unique(maintain_order=True)
     values = []
     for cell in distinct:
@@ -93,12 +98,10 @@ def number(cell: str | None, decimal: str | None = None) -> float | None:
 
 
 def items(cell: str, separators: str) -> list[str | None]:
-    if (cell[0], cell[-1]) in (("[", "]"), ("{", "}")) and (literal := _literal(cell)) is not None:
-        if isinstance(literal, dict):
-            return _repeated(literal)
-        if any(isinstance(item, list | dict) for item in literal):
-            raise ValueError("is nested. Give a flat list.")
-        return [None if item is None else str(item) for item in literal]
+    if (value := literal(cell)) is not None:
+        if any(isinstance(item, list | dict) for item in value) or isinstance(value, dict):
+            raise ValueError("is nested, or an object. Give a flat list.")
+        return [None if item is None else str(item) for item in value]
     if not separators:
         if re.match(r"""\[\s*["'“‘]""", cell):
             raise ValueError("starts as a list but is not one. Write it as a JSON list, with straight quotation marks.")
@@ -108,7 +111,10 @@ def items(cell: str, separators: str) -> list[str | None]:
     return [item.strip(" '\"“”‘’") for item in cell.split(separator)]
 
 
-def _literal(cell: str) -> Any:
+def literal(cell: str) -> Any:
+    """The list, set or dict that a cell spells in JSON or Python, or None."""
+    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return None
     # Python joins adjacent strings, so NumPy's ['a' 'b'] would silently become ['ab'].
     if re.fullmatch(r"\[('[^']*'\s+)+'[^']*'\]", cell):
         return re.findall(r"'([^']*)'", cell)
@@ -119,11 +125,3 @@ def _literal(cell: str) -> Any:
             continue
         return value if isinstance(value, list | dict | set) else None
     return None
-
-
-def _repeated(counts: dict[Any, Any], most: int = 100_000) -> list[str | None]:
-    """{"yes": 2, "no": 1} stands for yes, yes, no."""
-    counts = {str(key): count for key, count in counts.items() if count is not None}
-    if not all(type(count) is int and 0 <= count <= most for count in counts.values()):
-        raise ValueError(f"is not a list, or whole counts by label up to {most:,}. Give one of these.")
-    return list(Counter(counts).elements())

@@ -1,6 +1,7 @@
 """CSV and TSV as people save them: any usual separator, a title above the header, empty rows and columns."""
 
 import csv
+import io
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ import polars as pl
 
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers.names import LINE, fold, quoted
+from ambiguity_nlu.readers.plain_csv import read_plain
 
 SEPARATORS = ",\t;|"
 SAMPLE_ROWS = 100
@@ -33,13 +35,27 @@ class Layout(NamedTuple):
     names: list[str]
 
 
-def read_delimited(file: TextIO, expected: Collection[str], usual: str) -> pl.DataFrame:
+def as_file(content: bytes, newline: str | None = "") -> TextIO:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline=newline)
+
+
+def read_delimited(content: bytes, expected: Collection[str], usual: str) -> pl.DataFrame:
+    # Only a file whose own lines end as on Windows has had the line breaks in its cells changed too.
+    if content[: content.find(b"\n") + 1].endswith(b"\r\n"):
+        content = content.replace(b"\r\n", b"\n")
+    file = as_file(content)
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     known = {fold(name) for name in expected if name}
     layouts = [found for separator in SEPARATORS if (found := _layout(file, separator, known, usual))]
     if not layouts:
         return pl.DataFrame()
     layout = max(layouts)
+    # In TSV a quotation mark may be only text, which the careful reader alone can tell.
+    unsure = layout.separator == WHOLE_LINE or (layout.separator == "\t" and b'"' in content)
+    if not unsure and not _spaced(file, layout):
+        plain = read_plain(content, layout.separator, layout.header_line, layout.width)
+        if plain is not None:
+            return under_header(plain, layout.names, f"line {layout.header_line}")
     try:
         return _body(file, layout, quoting=True)
     except BadInput as error:
@@ -61,6 +77,21 @@ def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout
         raise BadInput(f"line {reader.line_num}: {error}. Look for a quotation mark that is never closed.") from None
     if not rows:
         return None
+    line, names = find_header(rows, known)
+    known_names = sum(fold(cell) in known for cell in names)
+    below = [row for number, row in rows if number >= line]
+    evenness = sum(len(row) == len(names) for row in below) / len(rows) if len(names) > 1 else 0
+    if separator != usual and evenness < 0.5 and not known_names:
+        evenness = -1
+    widths = {len(row) for row in below[1:]}
+    whole_lines = len(names) == 1 and 1 in widths
+    return Layout(
+        known_names, evenness, separator == usual, len(names), WHOLE_LINE if whole_lines else separator, line, names
+    )
+
+
+def find_header(rows: list[tuple[int, list[str]]], known: set[str]) -> tuple[int, list[str]]:
+    """The header and its number, among the first rows that are not empty."""
     # A title has fewer cells than the header under it, unless the table has one column.
     candidates: list[tuple[int, list[str]]] = []
     for position, (line, row) in enumerate(rows):
@@ -73,47 +104,52 @@ def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout
         unnamed_index = not row[0].strip() and _filled(row) == width - 1
         return sum(fold(cell) in known for cell in row), _filled(row) >= width or unnamed_index
 
-    line, names = max(candidates, key=lambda candidate: merit(candidate[1]))
-    below = [row for number, row in rows if number >= line]
-    evenness = sum(len(row) == len(names) for row in below) / len(rows) if len(names) > 1 else 0
-    if separator != usual and evenness < 0.5 and not merit(names)[0]:
-        evenness = -1
-    widths = {len(row) for row in below[1:]}
-    whole_lines = len(names) == 1 and 1 in widths
-    return Layout(
-        merit(names)[0], evenness, separator == usual, len(names), WHOLE_LINE if whole_lines else separator, line, names
-    )
+    return max(candidates, key=lambda candidate: merit(candidate[1]))
 
 
 def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _body(file: TextIO, layout: Layout, quoting: bool) -> pl.DataFrame:
-    names = [name.strip() or f"column_{number}" for number, name in enumerate(layout.names, 1)]
+def under_header(body: pl.DataFrame, header: list[str], where: str) -> pl.DataFrame:
+    """Name the columns before LINE, make blank cells null, and drop empty rows and columns and repeats of the header."""
+    names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise BadInput(f"line {layout.header_line}: the header repeats {quoted(repeated)}. Name each column once.")
+        raise BadInput(f"{where}: the header repeats {quoted(repeated)}. Name each column once.")
+    cells = [pl.nth(position) for position in range(len(names))]
+    body = pl.DataFrame([column.alias(name) for column, name in zip(body, [*names, LINE], strict=True)])
+    again = pl.all_horizontal(cell.fill_null("") == name for cell, name in zip(cells, header, strict=True))
+    blanks = body.select(cell.str.strip_chars_start().eq("").any() for cell in cells).row(0)
+    body = body.filter(~again).with_columns(
+        pl.when(cell.str.contains(r"\S")).then(cell) for cell, blank in zip(cells, blanks, strict=True) if blank
+    )
+    body = body.filter(pl.any_horizontal(cell.is_not_null() for cell in cells))
+    unnamed = [name for name, written in zip(names, header, strict=True) if not written.strip()]
+    return body.drop(name for name in unnamed if body[name].null_count() == body.height)
+
+
+def _body(file: TextIO, layout: Layout, quoting: bool) -> pl.DataFrame:
     rows = _rows(file, layout, quoting)
-    schema = dict.fromkeys([*names, LINE], pl.String)
+    schema = dict.fromkeys(map(str, range(layout.width + 1)), pl.String)
     chunks = [pl.DataFrame(schema=schema)]
     while chunk := list(islice(rows, CHUNK_ROWS)):
         chunks.append(pl.DataFrame(list(zip(*chunk, strict=True)), schema=schema, orient="col"))
-    frame = pl.concat(chunks).with_columns(
-        pl.when(pl.nth(position).str.contains(r"\S")).then(pl.nth(position)) for position in range(len(names))
-    )
-    unnamed = [name for name, written in zip(names, layout.names, strict=True) if not written.strip()]
-    return frame.drop(name for name in unnamed if frame[name].null_count() == frame.height)
+    body = pl.concat(chunks).with_columns(pl.nth(layout.width).cast(pl.Int64))
+    return under_header(body, layout.names, f"line {layout.header_line}")
+
+
+def _spaced(file: TextIO, layout: Layout) -> bool:
+    """Spaces that start a cell are the user's text, unless the header has them too. Leaves the file under the header."""
+    file.seek(0)
+    return f"{layout.separator} " in list(islice(file, layout.header_line))[-1]
 
 
 def _rows(file: TextIO, layout: Layout, quoting: bool) -> Iterator[list[str]]:
-    file.seek(0)
-    top = list(islice(file, layout.header_line))
     reader = csv.reader(
         file,
         delimiter=layout.separator,
         quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        # Spaces that start a cell are the user's text, unless the header has them too.
-        skipinitialspace=f"{layout.separator} " in top[-1],
+        skipinitialspace=_spaced(file, layout),
         strict=True,
     )
     line = layout.header_line + 1
@@ -131,7 +167,7 @@ def _rows(file: TextIO, layout: Layout, quoting: bool) -> Iterator[list[str]]:
                         f"{layout.width}. Put double quotes around text that holds {layout.separator!r}."
                     )
                 row = (row + [""] * layout.width)[: layout.width]
-            row.append(f"line {start}")
+            row.append(str(start))
             yield row
     except csv.Error as error:
         raise BadInput(f"line {line}: {error}. Close the quoted cell, and double each quotation mark in it.") from None

@@ -8,7 +8,7 @@ import polars as pl
 from ambiguity_nlu.errors import BadInput
 
 LINE = "__place"
-"""The column that says where each row stands in its file, such as `line 7`."""
+"""The column that says where each row stands in its file, as the number of its line or as text such as `record 7`."""
 
 
 def fold(name: str) -> str:
@@ -43,7 +43,14 @@ def column(frame: pl.DataFrame, name: str) -> str:
 
 
 def place(frame: pl.DataFrame, index: int) -> str:
-    return str(frame[LINE][index]) if LINE in frame.columns else f"row {index + 1}"
+    return str(places(frame.slice(index, 1))[0]) if LINE in frame.columns else f"row {index + 1}"
+
+
+def places(frame: pl.DataFrame) -> pl.Series:
+    """Each row's place, in words."""
+    if LINE not in frame.columns:
+        return "row " + pl.int_range(1, frame.height + 1, eager=True).cast(pl.String)
+    return frame[LINE] if frame.schema[LINE] == pl.String else "line " + frame[LINE].cast(pl.String)
 
 
 def quoted(values: Iterable[object], most: int = 20) -> str:

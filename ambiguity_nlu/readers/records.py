@@ -2,25 +2,69 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 import polars as pl
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.readers.cells import as_json
+from ambiguity_nlu.readers.delimited import as_file
 from ambiguity_nlu.readers.names import LINE, quoted
 
 CHUNK_ROWS = 20_000
+MOST_PARTS = 30
+"""An object with more keys is a mapping, such as from annotators to labels, and no set of columns."""
 
 
-def read_json(file: TextIO) -> pl.DataFrame:
-    records = _records(file)
-    chunks = []
+def read_json(content: bytes) -> pl.DataFrame:
+    return records_frame(_records(as_file(content, newline=None)))
+
+
+def records_frame(records: Iterable[tuple[str, Any]]) -> pl.DataFrame:
+    """Records with their places, as a table. The texts in a small object also get columns, as `example.premise`."""
+    chunks, records = [], iter(records)
     while chunk := list(islice(records, CHUNK_ROWS)):
         rows = [_row(place, record) for place, record in chunk]
-        names = dict.fromkeys(name for row in rows for name in row)
-        chunks.append(pl.DataFrame([_series(name, [row.get(name) for row in rows]) for name in names]))
-    return pl.concat(chunks, how="diagonal_relaxed") if chunks else pl.DataFrame()
+        columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
+        for name, values in list(columns.items()):
+            columns = columns | _parts(name, values) | columns
+        chunks.append(pl.DataFrame([_series(name, values) for name, values in columns.items()]))
+    return _joined(chunks) if chunks else pl.DataFrame()
+
+
+def as_written(frame: pl.DataFrame) -> pl.DataFrame:
+    """The table without the columns that reading added."""
+    return frame.drop(name for name in frame.columns if name == LINE or parent_of(frame, name))
+
+
+def parent_of(frame: pl.DataFrame, name: str) -> str | None:
+    """The column of objects from which this one was drawn."""
+    for dot in (position for position, character in enumerate(name) if character == "."):
+        parent = name[:dot]
+        if frame.schema.get(parent) == pl.String and frame[parent].str.starts_with("{").any():
+            return parent
+    return None
+
+
+def _parts(name: str, values: list[Any]) -> dict[str, list[Any]]:
+    objects = [value for value in values if type(value) is dict]
+    keys = dict.fromkeys(key for value in objects for key, item in value.items() if type(item) is str)
+    if len(keys) > MOST_PARTS:
+        return {}
+    return {f"{name}.{key}": [value.get(key) if type(value) is dict else None for value in values] for key in keys}
+
+
+def _joined(chunks: list[pl.DataFrame]) -> pl.DataFrame:
+    """A column of lists becomes JSON text where other chunks have text in it."""
+    plain = {cells.name for chunk in chunks for cells in chunk if not cells.dtype.is_nested() and cells.count()}
+    alike = [
+        chunk.with_columns(as_json(cells) for cells in chunk if cells.dtype.is_nested() and cells.name in plain)
+        for chunk in chunks
+    ]
+    filled = {cells.name for chunk in alike for cells in chunk if cells.count()}
+    alike = [chunk.drop(cells.name for cells in chunk if cells.name in filled and not cells.count()) for chunk in alike]
+    return pl.concat(alike, how="diagonal_relaxed")
 
 
 def json_lines(lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
@@ -79,8 +123,6 @@ def _row(place: str, record: Any) -> dict[str, Any]:
         record = {"prompt": record}
     if not isinstance(record, dict):
         raise BadInput(f"{place} is {quoted([record])}. Each record must be an object or a string.")
-    nested = [(name, value) for name, value in record.items() if type(value) is dict]
-    record.update({f"{name}.{key}": item for name, value in nested for key, item in value.items() if type(item) is str})
     record[LINE] = place
     return record
 
@@ -94,5 +136,5 @@ def _series(name: str, values: list[Any]) -> pl.Series:
             return pl.Series(name, values)
         except (TypeError, OverflowError, pl.exceptions.PolarsError):
             pass  # Integers wider than any column type are kept as their digits.
-    texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
+    texts = [value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values]
     return pl.Series(name, texts, pl.String)

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import task_data
 from ambiguity_nlu.builders.labels import from_sets
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources
@@ -14,7 +14,7 @@ from ambiguity_nlu.data import Data
 
 def ambient(name: str, sources: Sources, rules: Rules) -> Data:
     items = pl.concat(sources.json_lines(f"ambient/{split}.jsonl", _pair) for split in ("dev", "test"))
-    return assemble(name, from_sets(items, NLI_LABELS), "nli", rules)
+    return task_data(name, from_sets(items, NLI_LABELS), "nli")
 
 
 def _pair(record: dict[str, Any]) -> Row:

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import task_data
 from ambiguity_nlu.builders.labels import from_votes, pooled
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources
@@ -13,18 +13,18 @@ from ambiguity_nlu.data import Data
 
 
 def snli(name: str, sources: Sources, rules: Rules) -> Data:
-    return assemble(name, from_votes(pairs(sources, "snli"), NLI_LABELS, rules), "nli", rules)
+    return task_data(name, from_votes(pairs(sources, "snli"), NLI_LABELS, rules), "nli")
 
 
 def mnli(name: str, sources: Sources, rules: Rules) -> Data:
-    return assemble(name, from_votes(pairs(sources, "mnli"), NLI_LABELS, rules), "nli", rules)
+    return task_data(name, from_votes(pairs(sources, "mnli"), NLI_LABELS, rules), "nli")
 
 
 def alphanli(name: str, sources: Sources, rules: Rules) -> Data:
     fields = dict(zip(TASK_FIELDS["abduction"], ("obs1", "obs2", "hyp1", "hyp2"), strict=True))
     items = sources.json_lines("chaosnli/chaosNLI_alphanli.jsonl", lambda record: _item(record, fields, 2))
     items = pooled(items, list(fields)).with_columns(source=pl.lit("alphanli"))
-    return assemble(name, from_votes(items, TASK_LABELS["abduction"], rules), "abduction", rules)
+    return task_data(name, from_votes(items, TASK_LABELS["abduction"], rules), "abduction")
 
 
 def pairs(sources: Sources, corpus: str) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import task_data
 from ambiguity_nlu.builders.labels import from_sets
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources, reading
@@ -14,7 +14,7 @@ from ambiguity_nlu.data import Data
 
 def goemotions(name: str, sources: Sources, rules: Rules) -> Data:
     items = labelled(comments(sources).unique("text", keep="last", maintain_order=True))
-    return assemble(name, items, "sentiment", rules)
+    return task_data(name, items, "sentiment")
 
 
 def comments(sources: Sources) -> pl.DataFrame:

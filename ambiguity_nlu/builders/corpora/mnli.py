@@ -5,7 +5,7 @@ import zipfile
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import task_data
 from ambiguity_nlu.builders.corpora import chaosnli, snli
 from ambiguity_nlu.builders.labels import from_votes, pooled
 from ambiguity_nlu.builders.rules import Rules
@@ -25,7 +25,7 @@ def mnli(name: str, sources: Sources, rules: Rules) -> Data:
             parts.append(frame_of(json_lines(io.TextIOWrapper(file, encoding="utf-8")), snli.pair))
     items = _with_unique_ids(pooled(pl.concat(parts), ["premise", "hypothesis"])).with_columns(source=pl.lit("mnli"))
     items = chaosnli.overriding(items, chaosnli.pairs(sources, "mnli"))
-    return assemble(name, from_votes(items, NLI_LABELS, rules), "nli", rules)
+    return task_data(name, from_votes(items, NLI_LABELS, rules), "nli")
 
 
 def gold_pairs(sources: Sources) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import ambiguity_data, assemble
+from ambiguity_nlu.builders.assembly import task_data, with_groups, with_prompts
 from ambiguity_nlu.builders.corpora import chaosnli
 from ambiguity_nlu.builders.corpora.goemotions import comments, labelled
 from ambiguity_nlu.builders.corpora.mnli import gold_pairs
@@ -15,7 +15,7 @@ from ambiguity_nlu.builders.corpora.snli import pairs as snli_pairs
 from ambiguity_nlu.builders.labels import from_votes
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Row, Sources, frame_of, reading
-from ambiguity_nlu.catalog.templates import NLI_LABELS, TASK_FIELDS, TASK_LABELS
+from ambiguity_nlu.catalog.templates import NLI_LABELS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.template import Template
 
@@ -48,7 +48,7 @@ def mnli_lite(name: str, sources: Sources, rules: Rules) -> Data:
     items = items.unique(_PAIR, keep="first", maintain_order=True)
     voted = from_votes(items, NLI_LABELS, Rules())["gold"]
     items = items.with_columns(gold=pl.when(pl.col("votes").is_null()).then("gold").otherwise(voted))
-    data = assemble(name, items, "nli", rules)
+    data = task_data(name, items, "nli")
     # The release kept only some of the clear pairs, so the share of ambiguous ones is not MultiNLI's.
     return replace(data, base_rate=None)
 
@@ -110,6 +110,6 @@ def _as_released(name: str, rows: pl.DataFrame, task: str) -> Data:
     wordings = sorted(set(rows["wording"]), key=lambda wording: (wording not in trained, wording))
     templates = [Template(f"paper-{task}-{number}", wording) for number, wording in enumerate(wordings, 1)]
     rows = rows.with_columns(template=pl.col("wording").replace({each.text: each.name for each in templates}))
-    counts = {"clear": rows.filter(label=0).height, "ambiguous": rows.filter(label=1).height, "undecided": 0}
-    data = ambiguity_data(name, rows, templates, task, TASK_FIELDS[task], TASK_LABELS[task])
-    return replace(data, counts=counts | {"without_gold": rows["gold"].null_count()})
+    data = task_data(name, rows, task)
+    data = replace(data, rows=with_groups(data).drop("why_undecided"), base_rate=None)
+    return with_prompts(data, templates)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import task_data
 from ambiguity_nlu.builders.labels import from_sets
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.sources import Sources
@@ -24,5 +24,4 @@ def sample(name: str, sources: Sources, rules: Rules) -> Data:
             premise = line
     items = pl.DataFrame(rows, schema=["id", "premise", "hypothesis", "label_set"], orient="row")
     items = from_sets(items, NLI_LABELS).with_columns(source=pl.lit("model-labelled"))
-    # The usual share of so few rows is too small to choose a layer on.
-    return assemble(name, items, "nli", rules, validation_share=0.24)
+    return task_data(name, items, "nli")

@@ -1,11 +1,10 @@
 """SNLI's development and test sets, the only ones in which every pair has five votes."""
 
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import task_data
 from ambiguity_nlu.builders.corpora import chaosnli
 from ambiguity_nlu.builders.labels import from_votes, pooled
 from ambiguity_nlu.builders.rules import Rules
@@ -15,13 +14,7 @@ from ambiguity_nlu.data import Data
 
 
 def snli(name: str, sources: Sources, rules: Rules) -> Data:
-    return assemble(name, from_votes(pairs(sources), NLI_LABELS, rules), "nli", rules)
-
-
-def unfiltered(name: str, sources: Sources, rules: Rules) -> Data:
-    items = from_votes(pairs(sources), NLI_LABELS, rules)
-    data = assemble(name, items, "nli", replace(rules, balance=False), keep_undecided=True)
-    return replace(data, rows=data.rows.drop_nulls("gold"))
+    return task_data(name, from_votes(pairs(sources), NLI_LABELS, rules), "nli")
 
 
 def pairs(sources: Sources) -> pl.DataFrame:

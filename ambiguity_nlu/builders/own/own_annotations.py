@@ -1,50 +1,150 @@
-"""The user's annotations, through the same labelling and splitting as the catalog's."""
+"""The user's annotations as items with their record, labelled as the catalog's are."""
 
 import re
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import assemble
-from ambiguity_nlu.builders.labels import from_sets, from_votes
-from ambiguity_nlu.builders.own.evidence import (
-    cleaned,
-    counted,
-    counted_in_lists,
-    flags,
-    label_order,
-    listed,
-    look_like_counts,
-)
-from ambiguity_nlu.builders.own.roles import Roles, check_ids, respelled
+from ambiguity_nlu.builders.assembly import STANDARD_COLUMNS, in_column_order
+from ambiguity_nlu.builders.labels import NO_ANNOTATION, ONE_ANNOTATION, from_sets, labelled, with_counts
+from ambiguity_nlu.builders.own.items import Items, find_items
+from ambiguity_nlu.builders.own.label_cells import NO_LABEL
+from ambiguity_nlu.builders.own.own_record import OwnRecord, read_record
+from ambiguity_nlu.builders.own.roles import Columns, Roles, free_names, shared_start
+from ambiguity_nlu.builders.record import with_record
 from ambiguity_nlu.builders.rules import Rules
+from ambiguity_nlu.builders.scheme import Scheme, one_spelling
 from ambiguity_nlu.catalog.templates import NLI_LABELS, TASK_FIELDS, TASK_LABELS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.readers import find_column, texts
+from ambiguity_nlu.readers import texts
 from ambiguity_nlu.readers.names import place, quoted
 
-EVIDENCE = ("ambiguous", "votes", "counts", "label_set", "label", "gold")
-"""The roles that can label an item. Of those that a file has, the first is used, unless the user names one."""
-MOST_CELLS = 50_000_000
-"""Items times task labels: the size of the table of votes."""
-_RESERVED = {"id", "split", "group", "template", "prompt_hash", "label", "gold", "votes", "source", "label_set", "key"}
-_RESERVED |= {"prompt", "item", "smaller"}
+LAYOUTS = ("by_annotator", "votes", "counts", "label_set", "label", "gold")
+"""The roles that hold annotations. Of those that a file has, the first is used, unless the user names one."""
+EVIDENCE = ("ambiguous", *LAYOUTS)
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "ambiguous"), 1)
+_FLAGS |= dict.fromkeys(("0", "false", "no", "n", "clear", "unambiguous"), 0)
 
 
-def own_ambiguity(name: str, roles: Roles, rules: Rules) -> Data:
-    roles = _with_label_settled(roles)
-    fields = _fields(roles)
-    rows, items = _items(name, roles, fields)
-    items, task_labels, partly = _with_labels(roles, rows, items, rules)
-    kept = items.filter(pl.any_horizontal(pl.col("^(label|gold)$").is_not_null())) if partly else items
-    if kept.is_empty():
-        raise BadInput("no row has a label. Check the columns, or name them with --column.")
-    task = _task(list(fields), task_labels)
-    data = assemble(name, kept, task, rules, fields=list(fields), task_labels=task_labels, keep_undecided=partly)
-    counts = dict(data.counts) | {"without_gold": data.counts["without_gold"] + items.height - kept.height}
-    return replace(data, counts=counts, own_splits="split" in items.columns)
+def own_ambiguity(name: str, roles: Roles, scheme: Scheme, rules: Rules, needs_text: bool = True) -> Data:
+    """Every item, in order, with no group or prompt yet."""
+    fields = _fields(roles, needs_text)
+    roles = _with_label_settled(roles, fields)
+    role = _layout_role(roles)
+    long = role == "label" or (role == "label_set" and bool(roles.one("annotator")))
+    if long and not fields and not roles.one("id"):
+        raise roles.missing("the items that were annotated", "id=NAME", "text=NAME")
+    items, rows, roles = find_items(roles, fields, long)
+    used = {field if field in ("premise", "hypothesis", "prompt") else "text" for field in fields}
+    data = Data(name, "ambiguity", rows, fields=list(fields), scale=scheme.scale or "nominal", question=scheme.question)
+    record = None
+    if role:
+        record = read_record(roles, role, items, scheme, NLI_LABELS if "premise" in fields else ())
+        data = replace(data, task_labels=record.task_labels, label_values=record.values)
+        data = replace(data, rows=_labelled(data, roles, role, record, rules))
+        used |= {role, "annotator"} if role != "counts" else {role}
+    else:
+        data = replace(data, rows=rows.with_columns(why_undecided=pl.lit(NO_ANNOTATION)))
+    given = _given_columns(roles, items, record)
+    data = replace(data, rows=data.rows.with_columns(given.values()))
+    if "ambiguous" in given:
+        why = pl.when(pl.col("label").is_null()).then(pl.lit(f"no {roles.one('ambiguous')!r} given"))
+        data = replace(data, rows=data.rows.with_columns(why_undecided=why))
+
+    taken = roles.taken("id", "split", *sorted(used - {"annotator"}), *used & {"annotator"}, *given)
+    roles.check_distinct(taken)
+    data = _with_own_columns(data, roles.others(taken), items, record)
+    left_out = dict(roles.left_out) | (record.left_out if record else {})
+    left_out = {reason: count for reason, count in left_out.items() if count}
+    task = _task(list(fields), list(data.task_labels))
+    data = replace(data, task=task, roles=taken, left_out=left_out, own_splits="split" in rows.columns)
+    return in_column_order(with_counts(data))
+
+
+def published_annotations(name: str, table: pl.DataFrame, columns: Columns, scheme: Scheme, rules: Rules) -> Data:
+    """A corpus of the catalog whose files are in a layout that users have too."""
+    return replace(own_ambiguity(name, Roles.of(table, columns), scheme, rules), roles={})
+
+
+def _layout_role(roles: Roles) -> str | None:
+    filled = {column.name for column in roles.frame if column.null_count() < len(column)}
+    present = [role for role in LAYOUTS if filled & set(roles.all(role))]
+    named = [role for role in LAYOUTS if roles.named.get(role)]
+    if len(set(named) - {"gold"}) > 1:
+        raise BadInput(f"{quoted(named)} are each a way to give the annotations. Name the columns of one of them.")
+    if named and named[0] != "gold":
+        return named[0]
+    if not present and not filled & set(roles.all("ambiguous")) and not roles.one("target"):
+        raise roles.missing("the labels", "label=NAME", "votes=NAME,NAME", "label_set=NAME", "ambiguous=NAME")
+    return next(iter(present), None)
+
+
+def _labelled(data: Data, roles: Roles, role: str, record: OwnRecord, rules: Rules) -> pl.DataFrame:
+    if role == "label_set" and record.mostly_one:
+        sets = record.rows.group_by("item").agg(label_set=pl.col("labels").explode().cast(pl.String))
+        rows = data.rows.with_row_index("item").join(sets, "item", "left", maintain_order="left").drop("item")
+        return from_sets(rows, data.task_labels)
+    rows = labelled(data, record.rows, rules)
+    # A plain dataset repeats a few texts by chance. That makes them no clearer than the rest.
+    if role == "gold" or (role == "label" and record.mostly_one and not roles.one("annotator")):
+        why = pl.when(pl.col("why_undecided").eq_missing(NO_ANNOTATION)).then("why_undecided")
+        return rows.drop("label", "votes").with_columns(why_undecided=why.otherwise(pl.lit(ONE_ANNOTATION)))
+    return rows
+
+
+def _given_columns(roles: Roles, items: Items, record: OwnRecord | None) -> dict[str, pl.Series]:
+    """By role, the standard columns that the file itself gives for each item."""
+    cells = {"group": roles.text("group", required=True)}
+    if name := roles.one("ambiguous"):
+        flags = _flags(roles, name)
+        cells["ambiguous"] = flags.alias("label") if flags.count() else None
+    if name := roles.one("target"):
+        cells["target"] = roles.text("target") if roles.frame.schema[name] == pl.String else roles.frame[name].alias("target")
+    if record and record.role != "gold" and (written := roles.text("gold")) is not None:
+        gold = one_spelling(written).replace_strict(record.spellings, default=None, return_dtype=pl.String)
+        unknown = (gold.is_null() & ~one_spelling(written).is_in([*NO_LABEL, "-1"])).arg_true()
+        if len(unknown) and (gold.count() or "gold" in roles.named):
+            raise BadInput(
+                f"{place(roles.frame, unknown[0])}, column {roles.one('gold')!r}: {quoted([written[unknown[0]]])} is not "
+                f"one of the labels ({quoted(record.task_labels)}). List them all with --labels, or ignore the column "
+                "with --column gold="
+            )
+        cells["gold"] = gold if gold.count() else None
+    source = roles.text("source")
+    cells["source"] = source if source is not None and ("source" in roles.named or items.is_constant(source)) else None
+    return {
+        role: items.agreed(column, str(roles.one(role)), f"An item has one {role}. Mend the rows, or name another column.")
+        for role, column in cells.items()
+        if column is not None
+    }
+
+
+def _flags(roles: Roles, name: str) -> pl.Series:
+    """A column that says whether each row is ambiguous."""
+    cells = one_spelling(texts(roles.frame, name))
+    labels = cells.replace_strict(_FLAGS, default=None, return_dtype=pl.Int64)
+    wrong = (labels.is_null() & ~cells.is_in([*NO_LABEL, "-1"])).arg_true()
+    if len(wrong):
+        raise BadInput(
+            f"{place(roles.frame, wrong[0])}, column {name!r}: {quoted([cells[wrong[0]]])} does not say whether the "
+            "row is ambiguous. Write 1 or 0, or leave the cell empty."
+        )
+    return labels
+
+
+def _with_own_columns(data: Data, others: list[str], items: Items, record: OwnRecord | None) -> Data:
+    """A column with one value for each item goes beside the items, and any other beside the annotations."""
+    frame = items.frame
+    of_items = [name for name in others if record is None or items.is_constant(frame[name])]
+    names = free_names(of_items, [*STANDARD_COLUMNS, *data.fields])
+    own = [frame[name].gather(items.first_rows).alias(new) for name, new in names.items()]
+    data = replace(data, rows=data.rows.with_columns(own), own_columns=list(names.values()))
+    if record is None:
+        return data
+    names = free_names([name for name in others if name not in of_items], ["id", *record.rows.columns])
+    own = [frame[name].gather(record.rows["row"]).alias(new) for name, new in names.items()]
+    return with_record(data, record.rows.drop("row").with_columns(own))
 
 
 def _task(fields: list[str], task_labels: list[str]) -> str:
@@ -55,52 +155,19 @@ def _task(fields: list[str], task_labels: list[str]) -> str:
     return "classification"
 
 
-def _with_labels(
-    roles: Roles, rows: pl.DataFrame, items: pl.DataFrame, rules: Rules
-) -> tuple[pl.DataFrame, list[str], bool]:
-    """The labelled items, the task's labels, and whether items count that have a gold label alone."""
-    filled = {column.name for column in roles.frame if column.null_count() < len(column)}
-    present = [role for role in EVIDENCE if filled & set(roles.all(role))]
-    if not present:
-        raise roles.missing("the labels", "label=NAME", "votes=NAME,NAME", "label_set=NAME", "ambiguous=NAME")
-    role = next((role for role in present if role in roles.named and role != "gold"), present[0])
-    gold_only = role in ("gold", "ambiguous")
-    if role == "ambiguous":
-        items = items.with_columns(label=_agreed(roles, rows, flags(roles, roles.all(role)[0])))
-        role = next((other for other in ("gold", "label") if other in present), role)
-        if role == "ambiguous":
-            return items, [], True
-
-    long = _annotations(roles, role, rows)
-    task_labels = label_order(set(long["label"].unique()), roles.all(role)[0])
-    if "premise" in items.columns and set(task_labels) <= set(NLI_LABELS):
-        task_labels = list(NLI_LABELS)
-    labelled = _labelled(items, long, task_labels, role == "label_set", rules)
-    mostly_one = role == "label" and 1 in labelled["votes"].list.sum().mode()
-    # A plain dataset repeats a few texts by chance. That makes them no clearer than the rest.
-    if gold_only or (mostly_one and not roles.one("annotator")):
-        return items.with_columns(labelled["gold"]), task_labels, True
-    if (written := roles.text("gold")) is not None:
-        golds = rows.with_columns(cleaned(written)).unique("item", keep="first", maintain_order=True)["gold"]
-        if golds.is_in(task_labels).any():
-            labelled = labelled.with_columns(gold=pl.when(golds.is_in(task_labels)).then(golds))
-    return labelled, task_labels, mostly_one
-
-
-def _with_label_settled(roles: Roles) -> Roles:
-    """A column named `label` holds task labels in most files, and ambiguity labels in this package's own."""
+def _with_label_settled(roles: Roles, fields: dict[str, str]) -> Roles:
+    """A column named `label` may hold task labels, or say whether each row is ambiguous."""
     label = roles.one("label")
     if label is None or any(roles.named.get(role) for role in EVIDENCE if role != "gold") or roles.one("annotator"):
         return roles
-    values = set(cleaned(texts(roles.frame, label)).drop_nulls().unique())
-    binary = bool(values) and values <= {"0", "1"}
-    if (values and values <= {"clear", "unambiguous", "ambiguous"}) or (
-        binary and find_column(roles.frame, "prompt_hash")
-    ):
-        return Roles(roles.frame, roles.named | {"ambiguous": [label]})
-    if binary and not any(roles.all(role) for role in ("ambiguous", "votes", "label_set")):
-        items = pl.DataFrame(list(_fields(roles).values()))
-        if 2 * items.n_unique() > items.height:
+    if roles.frame.schema[label].is_nested():
+        return roles
+    values = set(one_spelling(roles.frame[label].unique().drop_nulls().cast(pl.String)))
+    if values and values <= {"clear", "unambiguous", "ambiguous"}:
+        return replace(roles, named=roles.named | {"ambiguous": [label]})
+    if values and values <= {"0", "1"} and not roles.taken("ambiguous", "votes", "label_set", "target"):
+        keys = list(fields.values()) or roles.all("id")
+        if keys and 2 * pl.DataFrame([roles.frame[name] for name in keys]).n_unique() > roles.frame.height:
             raise BadInput(
                 f"column {label!r} holds 0 and 1, which could say whether a row is ambiguous or be the task's labels. "
                 f"Say which with --column ambiguous={label} or --column gold={label}."
@@ -108,90 +175,20 @@ def _with_label_settled(roles: Roles) -> Roles:
     return roles
 
 
-def _fields(roles: Roles) -> dict[str, pl.Series]:
+def _fields(roles: Roles, needed: bool) -> dict[str, str]:
+    """The column of each field that a model reads."""
     named = [role for role in ("prompt", "text") if roles.named.get(role)]
     if not named and roles.one("premise") and roles.one("hypothesis"):
-        columns = {role: roles.all(role)[0] for role in TASK_FIELDS["nli"]}
-    elif len(roles.all("text")) > 1:
-        names = [re.sub(r"\W+", "_", name).strip("_").lower() for name in roles.all("text")]
-        names = [f"text_{name}" if name in _RESERVED or not name else name for name in names]
+        return {role: roles.all(role)[0] for role in TASK_FIELDS["nli"]}
+    if len(columns := roles.all("text")) > 1:
+        start = shared_start(columns) if "." in shared_start(columns) else ""
+        names = [re.sub(r"\W+", "_", name.removeprefix(start)).strip("_").lower() for name in columns]
+        names = [f"text_{name}" if name in (*STANDARD_COLUMNS, "item", "") else name for name in names]
         if len(set(names)) < len(names):
-            raise BadInput(f"the text columns {quoted(roles.all('text'))} are named too much alike. Rename them.")
-        columns = dict(zip(names, roles.all("text"), strict=True))
-    elif role := next((role for role in (*named, "text", "prompt") if roles.one(role)), None):
-        columns = {role: roles.all(role)[0]}
-    else:
+            raise BadInput(f"the text columns {quoted(columns)} are named too much alike. Rename them.")
+        return dict(zip(names, columns, strict=True))
+    if role := next((role for role in (*named, "text", "prompt") if roles.one(role)), None):
+        return {role: roles.all(role)[0]}
+    if needed:
         raise roles.missing("the text", "text=NAME", "premise=NAME --column hypothesis=NAME")
-    return {
-        field: respelled(texts(roles.frame, name, required=True, strip=field != "prompt")).alias(field)
-        for field, name in columns.items()
-    }
-
-
-def _items(name: str, roles: Roles, fields: dict[str, pl.Series]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The file's rows with the number of their item, and the items: its distinct texts."""
-    given = [roles.text("id", required=True), roles.text("group", required=True), roles.text("source"), roles.splits()]
-    rows = pl.DataFrame([*fields.values(), *(cells for cells in given if cells is not None)])
-    if "id" in rows.columns:
-        check_ids(rows, roles.frame, list(fields))
-    rows = rows.with_columns(item=pl.int_range(pl.len())).with_columns(pl.col("item").first().over(list(fields)))
-    items = rows.unique("item", keep="first", maintain_order=True)
-    rows = rows.with_columns(pl.col("item").rank("dense") - 1)
-    if "split" in rows.columns:
-        # A text that the user put in two splits stays in the later one alone, so that no test row is trained on.
-        later = pl.col("split").cast(pl.Enum(["train", "validation", "test"])).max().cast(pl.String)
-        items = items.with_columns(rows.group_by("item", maintain_order=True).agg(later)["split"])
-    source = pl.col("source").fill_null(name) if "source" in items.columns else pl.lit(name)
-    return rows.select("item"), items.drop("item").with_columns(source=source)
-
-
-def _agreed(roles: Roles, rows: pl.DataFrame, cells: pl.Series) -> pl.Series:
-    """The one value that the rows of each item have."""
-    rows = rows.with_columns(value=cells)
-    first = pl.col("value").drop_nulls().first()
-    clashes = rows.select(pl.col("value") != first.over("item")).to_series().arg_true()
-    if len(clashes):
-        raise BadInput(
-            f"{place(roles.frame, clashes[0])} repeats an earlier row's text with another label. Keep one of the rows."
-        )
-    return rows.group_by("item", maintain_order=True).agg(first)["value"]
-
-
-def _annotations(roles: Roles, role: str, rows: pl.DataFrame) -> pl.DataFrame:
-    """Each item's labels, as (item, label, count)."""
-    names = roles.all(role)
-    if role == "counts" or (role == "label_set" and len(names) > 1):
-        long = counted(roles, names) if len(names) > 1 else counted_in_lists(roles, names[0])
-    else:
-        long = listed(roles, names, split=role in ("votes", "label_set") and len(names) == 1)
-    if long.is_empty():
-        raise BadInput(f"column {names[0]!r} has no labels. Name the right one with --column {role}=NAME.")
-    if role == "votes" and role not in roles.named and len(names) == 1 and look_like_counts(long):
-        raise BadInput(
-            f"column {names[0]!r} holds lists of numbers, which could be labels or the votes for each label. "
-            f"Say which with --column votes={names[0]} or --column counts={names[0]}."
-        )
-    long = long.with_columns(item=rows["item"].gather(long["row"]))
-    if role == "label" and (annotators := roles.text("annotator")) is not None:
-        long = long.with_columns(annotator=annotators.gather(long["row"]))
-        # An annotation that was exported twice is still one vote.
-        long = long.filter(pl.col("annotator").is_null() | pl.struct("item", "annotator", "label").is_first_distinct())
-    return long
-
-
-def _labelled(
-    items: pl.DataFrame, long: pl.DataFrame, task_labels: list[str], sets: bool, rules: Rules
-) -> pl.DataFrame:
-    if sets:
-        found = long.filter(pl.col("count") > 0).group_by("item").agg(label_set="label")
-        items = items.with_row_index("item").join(found, on="item", how="left", maintain_order="left").drop("item")
-        return from_sets(items, task_labels)
-    if items.height * len(task_labels) > MOST_CELLS:
-        raise BadInput(
-            f"{items.height:,} items with {len(task_labels):,} labels are over the limit of {MOST_CELLS:,} counts. "
-            "Merge rare labels, or split the file."
-        )
-    votes = np.zeros((items.height, len(task_labels)), dtype=np.int64)
-    positions = long["label"].cast(pl.Enum(task_labels)).to_physical()
-    np.add.at(votes, (long["item"].to_numpy(), positions.to_numpy()), long["count"].to_numpy())
-    return from_votes(items.with_columns(votes=pl.Series(votes).arr.to_list()), task_labels, rules)
+    return {}

@@ -1,26 +1,18 @@
-"""Open the user's table and hand it to the builder for its kind."""
+"""Whatever holds the user's table, opened as one frame."""
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import polars as pl
 
-from ambiguity_nlu.builders.audit_checks import audited
-from ambiguity_nlu.builders.own.own_annotations import EVIDENCE, own_ambiguity
-from ambiguity_nlu.builders.own.own_language import own_productions, own_psychometric
-from ambiguity_nlu.builders.own.own_prompts import own_prompts
-from ambiguity_nlu.builders.own.roles import Columns, Roles, expected_names
-from ambiguity_nlu.builders.rules import Rules
-from ambiguity_nlu.builders.splits import in_split_order
+from ambiguity_nlu.builders.own.split_files import SplitFiles, in_folder
 from ambiguity_nlu.catalog.configs import CONFIGS
-from ambiguity_nlu.data import Data, Kind, without_bytes
+from ambiguity_nlu.data import without_bytes
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers import read_table
-from ambiguity_nlu.readers.names import quoted
+from ambiguity_nlu.readers.workbook import file_and_sheet
 from ambiguity_nlu.template import text_hash
 
 HUB_PREFIX = "hf:"
@@ -33,6 +25,13 @@ class Frame(Protocol):
     def filter(self, *args: Any, **keywords: Any) -> Any: ...
 
 
+class Opened(NamedTuple):
+    frame: pl.DataFrame
+    where: str
+    """How messages call it."""
+    name: str
+
+
 def is_own(data: object) -> bool:
     """Whether DATA is the user's own, and not the name of a config."""
     if not isinstance(data, str):
@@ -40,93 +39,52 @@ def is_own(data: object) -> bool:
     return data not in CONFIGS and (data.startswith(HUB_PREFIX) or "/" in data or "." in data or os.path.exists(data))  # noqa: PTH110
 
 
-def own_data(
-    source: Any,
-    *,
-    kind: Kind | None = None,
-    columns: Columns | None = None,
-    rules: Rules | None = None,
-    name: str | None = None,
-    encoding: str | None = None,
-    templated: bool = False,
-    prompts_first: bool = False,
-) -> Data:
-    """Read a file, a folder or `hf:NAME[:CONFIG]` for the `datasets` library, a frame, a Dataset, or a list.
-
-    Where `kind` is None, the columns decide. `prompts_first` then takes any table with a prompt column as prompts.
-    """
-    frame, where, stem = open_table(source, expected_names(columns or {}), encoding)
-    name = name or stem
-    try:
-        roles = Roles.of(frame, columns or {})
-        # Whoever names the column of labels wants the rows as they are labelled, whatever else is asked of them.
-        if kind is None or (kind == "prompts" and any(roles.named.get(role) for role in EVIDENCE)):
-            kind = _kind(roles, prompts_first)
-        if kind == "prompts":
-            return own_prompts(name, roles, templated)
-        if kind == "ambiguity":
-            data = own_ambiguity(name, roles, rules or Rules())
-        else:
-            data = own_productions(name, roles) if kind == "productions" else own_psychometric(name, roles)
-    except BadInput as error:
-        raise BadInput(f"{where}: {error}") from None
-    if kind == "ambiguity":
-        note(f"{where}: {summary(data)}")
-        return audited(data)
-    return replace(data, rows=in_split_order(data.rows))
+def is_frame(source: object) -> bool:
+    """Whether it is some library's frame, which must not be iterated for its rows."""
+    return type(source).__name__ == "Dataset" or hasattr(type(source), "columns")
 
 
-def summary(data: Data) -> str:
-    """What labelling found, and what became of it."""
-    counts = data.counts
-    return (
-        f"{counts['clear']:,} clear, {counts['ambiguous']:,} ambiguous and {counts['undecided']:,} undecided items; "
-        f"{counts['without_gold']:,} have no gold label. {data.rows.height:,} rows are kept"
-        + (", balanced in each split." if data.rules.get("balance") else ".")
-        + (f" `votes` counts {quoted(data.task_labels)}." if data.rows["votes"].count() else "")
-    )
+def origin_of(source: object) -> str:
+    if isinstance(source, SplitFiles):
+        return f"file:{os.pathsep.join(str(path.resolve()) for path in source.paths.values())}"
+    if not isinstance(source, str | Path):
+        return "memory"
+    return str(source) if str(source).startswith(HUB_PREFIX) else f"file:{Path(source).expanduser().resolve()}"
 
 
-def _kind(roles: Roles, prompts_first: bool) -> Kind:
-    def has(*names: str) -> bool:
-        return any(roles.all(name) for name in names)
-
-    if prompts_first and has("prompt") and not any(roles.named.get(role) for role in EVIDENCE):
-        return "prompts"
-    if has("ratings", "times") and has("utterance") and (has("context") or not has(*EVIDENCE)):
-        return "psychometric"
-    if has("context") and has("utterance") and not has(*EVIDENCE) and "productions" not in roles.named:
-        return "psychometric"
-    if has("context", "source", "prompt") and has("productions") and not has(*EVIDENCE):
-        return "productions"
-    return "ambiguity" if has(*EVIDENCE) else "prompts"
-
-
-def open_table(source: Any, expected: Collection[str], encoding: str | None = None) -> tuple[pl.DataFrame, str, str]:
-    """The table, how messages call it, and its name."""
+def open_table(source: Any, expected: Collection[str], encoding: str | None = None) -> Opened:
+    """Open a file, split files, a folder, `hf:NAME[:CONFIG]`, a frame, a Dataset, or a list."""
+    if isinstance(source, SplitFiles):
+        return Opened(source.read(expected, encoding), str(source), _not_a_config(source.name))
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         repo, _, config = source.removeprefix(HUB_PREFIX).partition(":")
-        return _from_datasets(repo, config or None), source, "-".join(filter(None, [*repo.split("/"), config, "hf"]))
+        name = "-".join(filter(None, [*repo.split("/"), config, "hf"]))
+        return Opened(_from_datasets(repo, config or None), source, name)
     if isinstance(source, str | Path):
-        path = Path(source).expanduser()
-        stem = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
-        # Under a config's name, the file's rows would pass for that config in a store.
-        stem = f"{stem}{path.suffix or '-own'}" if stem.lower() in CONFIGS else stem
-        if path.is_dir():
-            return _from_datasets(str(path), None), str(path), stem
-        return read_table(path, expected=expected, places=True, encoding=encoding), str(path), stem
+        return _from_path(Path(source).expanduser(), expected, encoding)
     try:
         frame = _in_memory(source)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise BadInput(f"This {type(source).__name__} makes no table: {str(error).splitlines()[0]}") from None
     if frame.is_empty():
         raise BadInput("The table has no rows.")
-    return frame, "The table", f"table-{text_hash(without_bytes(frame).write_json())[:8]}"
+    return Opened(frame, "The table", f"table-{text_hash(without_bytes(frame).write_json())[:8]}")
 
 
-def is_frame(source: object) -> bool:
-    """Whether it is some library's frame, which must not be iterated for its rows."""
-    return type(source).__name__ == "Dataset" or hasattr(type(source), "columns")
+def _from_path(path: Path, expected: Collection[str], encoding: str | None) -> Opened:
+    if path.is_dir():
+        files = in_folder(path)
+        frame = files.read(expected, encoding) if files else _from_datasets(str(path), None)
+        return Opened(frame, str(path), _not_a_config(path.resolve().name))
+    file, sheet = file_and_sheet(path)
+    stem = Path(file.name.removesuffix(".gz")).stem + (f"-{sheet}" if sheet else "")
+    frame = read_table(path, expected=expected, places=True, encoding=encoding)
+    return Opened(frame, str(path), _not_a_config(stem, file.suffix))
+
+
+def _not_a_config(name: str, suffix: str = "-own") -> str:
+    """Under a config's name, the user's rows would pass for that config in a store."""
+    return name + suffix if name.lower() in CONFIGS else name
 
 
 def _in_memory(source: Any) -> pl.DataFrame:

@@ -1,0 +1,42 @@
+"""What a command says about the data that it has read, so that nobody has to recount it."""
+
+from ambiguity_nlu.builders.scheme import Scheme
+from ambiguity_nlu.data import Data
+from ambiguity_nlu.progress import note
+from ambiguity_nlu.readers.names import quoted
+
+
+def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
+    """Say on stderr which column took which role, what was found, and what was left out."""
+    kind = "annotations" if data.kind == "ambiguity" else data.kind
+    taken = "; ".join(f"{role} from {quoted(names, 6)}" for role, names in data.roles.items())
+    lines = [f"{where}: read as {kind}{f', with {taken}' * bool(taken)}."]
+    extra = [] if data.annotations is None else data.annotations.columns[3:]
+    if others := [*data.own_columns, *extra]:
+        lines.append(f"Kept with no role: {quoted(others, 8)}.")
+    if data.kind == "ambiguity":
+        lines += [summary(data), *_cautions(data, scheme)]
+    note("\n  ".join([*lines, *left_out(data)]))
+
+
+def summary(data: Data) -> str:
+    """What labelling found."""
+    clear, ambiguous, undecided = (data.counts[key] for key in ("clear", "ambiguous", "undecided"))
+    found = f"{clear + ambiguous + undecided:,} items: {clear:,} clear, {ambiguous:,} ambiguous, {undecided:,} undecided."
+    return found + (f" Labels ({data.scale}): {quoted(data.task_labels, 12)}." if data.task_labels else "")
+
+
+def left_out(data: Data) -> list[str]:
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in data.left_out.items())
+    return [f"Left out: {reasons}."] if reasons else []
+
+
+def _cautions(data: Data, scheme: Scheme) -> list[str]:
+    cautions = []
+    if scheme.scale is None and len(data.label_values) > 2:
+        cautions.append("The labels count as classes. If they are points on a scale, add --scale ordinal or interval.")
+    if data.fields and (repeats := data.rows.height - data.rows.select(data.fields).n_unique()):
+        cautions.append(f"{repeats:,} items repeat the text of an earlier one, and stay items of their own.")
+    if data.own_splits and "validation" not in data.rows["split"] and "train" in data.rows["split"]:
+        cautions.append("There is no validation split, so a tenth of the training rows will serve as one.")
+    return cautions

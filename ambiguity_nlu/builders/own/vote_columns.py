@@ -1,0 +1,40 @@
+"""A column among the votes that cannot be an annotator's is refused by name."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from ambiguity_nlu.builders.scheme import one_spelling
+from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.readers.cells import MISSING
+from ambiguity_nlu.readers.names import quoted
+
+DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?\b|\d\d?:\d\d(:\d\d)?$)"
+MANY_VALUES = 20
+
+
+def check_vote_columns(columns: Sequence[pl.Series]) -> None:
+    values = {cells.name: set(one_spelling(cells.unique().drop_nulls())) - MISSING for cells in columns}
+    for name, own in values.items():
+        others = set().union(*(seen for other, seen in values.items() if other != name))
+        if own and others and (reason := _mismatch(own, others, len(columns))):
+            rest = ",".join(other for other in values if other != name)
+            raise BadInput(
+                f"column {name!r} cannot hold votes: it has {reason}, such as {quoted(sorted(own - others or own)[:2])}. "
+                f"Name the others alone, with --column 'votes={rest}'."
+            )
+
+
+def _mismatch(own: set[str], others: set[str], columns: int) -> str | None:
+    if _all(own, DATE):
+        return "dates or times"
+    numeric, others_numeric = _all(own, r"^-?[\d.,]+$"), _all(others, r"^-?[\d.,]+$")
+    if numeric != others_numeric and not own & others and (columns > 2 or others_numeric):
+        return "numbers where the others have words" if numeric else "words where the others have numbers"
+    if not numeric and len(own - others) > max(MANY_VALUES, len(others)):
+        return f"{len(own - others):,} values that no other column has"
+    return None
+
+
+def _all(values: set[str], pattern: str) -> bool:
+    return bool(pl.Series(list(values)).str.contains(pattern).all())
