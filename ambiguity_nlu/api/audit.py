@@ -8,10 +8,10 @@ from ambiguity_nlu.builders.audit_checks import audit
 from ambiguity_nlu.builders.built_folder import intact_configs
 from ambiguity_nlu.builders.door import Door, Source
 from ambiguity_nlu.builders.own.roles import Columns
-from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 from ambiguity_nlu.builders.scheme import Labels, Scheme
-from ambiguity_nlu.data import Scale
+from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 from ambiguity_nlu.checks import checked
+from ambiguity_nlu.data import Scale
 
 
 @checked

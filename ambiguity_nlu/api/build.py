@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from ambiguity_nlu.builders.assembly import balanced_for_training
 from ambiguity_nlu.builders.audit_checks import audited
 from ambiguity_nlu.builders.built_folder import check_folder, record_overlaps, write_config
 from ambiguity_nlu.builders.config_building import build_config
 from ambiguity_nlu.builders.door import Door, Source, several
 from ambiguity_nlu.builders.manifest import Built
-from ambiguity_nlu.builders.assembly import balanced_for_training
 from ambiguity_nlu.builders.own.account import left_out, summary
 from ambiguity_nlu.builders.own.own_kinds import own_data
 from ambiguity_nlu.builders.own.own_table import is_own
 from ambiguity_nlu.builders.own.reading import Reading
-from ambiguity_nlu.builders.scheme import Labels, Scheme
 from ambiguity_nlu.builders.own.roles import Columns
 from ambiguity_nlu.builders.rules import Rules
+from ambiguity_nlu.builders.scheme import Labels, Scheme
 from ambiguity_nlu.builders.sources import Sources
 from ambiguity_nlu.catalog.configs import CONFIGS, DEFAULT_FOLDER, WHOLE, config, whole_name
 from ambiguity_nlu.checks import checked

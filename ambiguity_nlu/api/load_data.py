@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ambiguity_nlu.builders.door import Door, Source, TemplateName
 from ambiguity_nlu.builders.own.roles import Columns
+from ambiguity_nlu.builders.rules import Rules
+from ambiguity_nlu.builders.scheme import Labels, Scheme
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 from ambiguity_nlu.checks import checked
 from ambiguity_nlu.data import Data, Kind, Scale
-from ambiguity_nlu.template import Chat
-from ambiguity_nlu.builders.scheme import Labels, Scheme
-from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.featurestore.store import FeatureStore, Store
+from ambiguity_nlu.template import Chat
 
 
 @checked

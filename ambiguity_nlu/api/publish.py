@@ -14,9 +14,9 @@ from ambiguity_nlu.builders.manifest import MANIFEST, Built, in_catalog_order, m
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.hub import hub_errors, writable_repo
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers.names import quoted
-from ambiguity_nlu.hub import hub_errors, writable_repo
 
 
 class Published(NamedTuple):

@@ -10,11 +10,11 @@ from pathlib import Path
 import polars as pl
 from filelock import FileLock
 
+from ambiguity_nlu.builders.assembly import FOR_BALANCE
 from ambiguity_nlu.builders.audit_checks import overlaps
 from ambiguity_nlu.builders.cards import config_card, folder_card
 from ambiguity_nlu.builders.labels import LABEL_NAMES
 from ambiguity_nlu.builders.manifest import MANIFEST, Built, files_of, in_catalog_order, manifest_text, read_manifest
-from ambiguity_nlu.builders.assembly import FOR_BALANCE
 from ambiguity_nlu.builders.record import with_rows
 from ambiguity_nlu.builders.splits import SPLITS
 from ambiguity_nlu.catalog.configs import ALL, CONFIGS

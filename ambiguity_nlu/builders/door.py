@@ -16,12 +16,12 @@ from ambiguity_nlu.builders.manifest import read_manifest
 from ambiguity_nlu.builders.own.own_kinds import own_data, own_items
 from ambiguity_nlu.builders.own.own_table import Frame, is_frame, is_own
 from ambiguity_nlu.builders.own.reading import Reading
+from ambiguity_nlu.builders.own.roles import Columns
 from ambiguity_nlu.builders.own.split_files import SplitFiles, grouped
 from ambiguity_nlu.builders.record import with_record
+from ambiguity_nlu.builders.rendering import under_templates
 from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.builders.scheme import Scheme
-from ambiguity_nlu.builders.own.roles import Columns
-from ambiguity_nlu.builders.rendering import under_templates
 from ambiguity_nlu.catalog import generation
 from ambiguity_nlu.catalog.configs import CONFIGS, DEFAULT_FOLDER, whole_name
 from ambiguity_nlu.catalog.resolve import resolve

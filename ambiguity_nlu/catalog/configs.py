@@ -149,6 +149,15 @@ CONFIGS = {
     "brown": Config(
         "psychometric", "text", "reading_times.brown", ("brown",), 450, "Self-paced reading times, by sentence.",
     ),
+    "ucl": Config(
+        "psychometric", "next-word", "word_corpora.ucl", ("ucl",), 1931,
+        "Sentences, a word a row, with cloze probabilities, predictability ratings, reading times and EEG.",
+        ("Each sentence's first word has no measures, and its last has no full stop, as in the published surprisals.",),
+    ),
+    "natural-stories": Config(
+        "psychometric", "next-word", "word_corpora.natural_stories", ("natural-stories",), 10256,
+        "The text of ten stories, a word a row, without their reading times.",
+    ),
 }
 # fmt: on
 

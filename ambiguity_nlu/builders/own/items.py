@@ -29,7 +29,7 @@ class Items:
         if not keys:
             return cls(frame, rows, rows)
         table = pl.DataFrame({str(number): key for number, key in enumerate(keys)})
-        first = table.select(pl.int_range(pl.len(), dtype=pl.UInt32).first().over(table.columns)).to_series()
+        first = table.with_row_index("row").select(pl.col("row").first().over(table.columns)).to_series()
         is_first = first == rows
         return cls(frame, (is_first.cum_sum() - 1).gather(first), rows.filter(is_first))
 

@@ -1,5 +1,6 @@
 """Cells as labels: in one spelling, one or several to a cell, in their order and under their names."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -128,6 +129,11 @@ def _in_order(seen: set[str], scheme: Scheme, annotations: int, first: Callable[
     words = sorted(label for label in seen if not _NUMBER.fullmatch(label))
     if len(seen) > MOST_LABELS and (words or scheme.scale != "interval"):
         raise _too_many(len(seen), MOST_LABELS, first(min(seen)))
+    if scheme.scale == "ordinal" and len(seen) > 1 and all(re.fullmatch(r"0|-?[1-9]\d{0,2}", label) for label in seen):
+        # A point that nobody chose still lies between its neighbours.
+        points = sorted(map(int, seen))
+        step = math.gcd(*(point - points[0] for point in points))
+        return [str(point) for point in range(points[0], points[-1] + 1, step)]
     if not words:
         return sorted(seen, key=lambda label: (float(label), label))
     if pl.Series(words).str.contains(DATE).all() or len(words) > max(50, annotations * 0.8):

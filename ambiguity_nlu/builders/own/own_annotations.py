@@ -36,14 +36,14 @@ def own_ambiguity(name: str, roles: Roles, scheme: Scheme, rules: Rules, needs_t
     if long and not fields and not roles.one("id"):
         raise roles.missing("the items that were annotated", "id=NAME", "text=NAME")
     items, rows, roles = find_items(roles, fields, long)
-    used = {field if field in ("premise", "hypothesis", "prompt") else "text" for field in fields}
+    used = [field if field in ("premise", "hypothesis", "prompt") else "text" for field in fields]
     data = Data(name, "ambiguity", rows, fields=list(fields), scale=scheme.scale or "nominal", question=scheme.question)
     record = None
     if role:
         record = read_record(roles, role, items, scheme, NLI_LABELS if "premise" in fields else ())
         data = replace(data, task_labels=record.task_labels, label_values=record.values)
         data = replace(data, rows=_labelled(data, roles, role, record, rules))
-        used |= {role, "annotator"} if role != "counts" else {role}
+        used += [role] if role == "counts" else [role, "annotator"]
     else:
         data = replace(data, rows=rows.with_columns(why_undecided=pl.lit(NO_ANNOTATION)))
     given = _given_columns(roles, items, record)
@@ -52,7 +52,7 @@ def own_ambiguity(name: str, roles: Roles, scheme: Scheme, rules: Rules, needs_t
         why = pl.when(pl.col("label").is_null()).then(pl.lit(f"no {roles.one('ambiguous')!r} given"))
         data = replace(data, rows=data.rows.with_columns(why_undecided=why))
 
-    taken = roles.taken("id", "split", *sorted(used - {"annotator"}), *used & {"annotator"}, *given)
+    taken = roles.taken("id", "split", *used, *given)
     roles.check_distinct(taken)
     data = _with_own_columns(data, roles.others(taken), items, record)
     left_out = dict(roles.left_out) | (record.left_out if record else {})

@@ -1,6 +1,7 @@
 """The user's table, handed to the builder for its kind."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -8,11 +9,12 @@ import polars as pl
 from ambiguity_nlu.builders.assembly import assemble
 from ambiguity_nlu.builders.audit_checks import audited
 from ambiguity_nlu.builders.own.account import say_how_read
+from ambiguity_nlu.builders.own.aligned_files import aligned_table
 from ambiguity_nlu.builders.own.exports import annotation_roles
-from ambiguity_nlu.builders.own.own_table import open_table, origin_of
 from ambiguity_nlu.builders.own.own_annotations import EVIDENCE, own_ambiguity
 from ambiguity_nlu.builders.own.own_language import own_productions, own_psychometric
 from ambiguity_nlu.builders.own.own_prompts import own_prompts
+from ambiguity_nlu.builders.own.own_table import name_of_file, open_table, origin_of
 from ambiguity_nlu.builders.own.reading import Reading
 from ambiguity_nlu.builders.own.roles import Roles, expected_names
 from ambiguity_nlu.builders.splits import in_split_order
@@ -33,7 +35,10 @@ def own_data(source: Any, kind: Kind | None, reading: Reading, templated: bool =
 
 def own_items(source: Any, kind: Kind | None, reading: Reading, templated: bool = False, needs_text: bool = False) -> Data:
     """The user's rows or items as they were read, having said how."""
-    frame, where, name = open_table(source, expected_names(reading.columns), reading.encoding)
+    if (aligned := aligned_table(source, reading.columns, reading.encoding)) is None:
+        frame, where, name = open_table(source, expected_names(reading.columns), reading.encoding)
+    else:
+        frame, where, name = aligned, str(source), name_of_file(Path(source))
     name = reading.name or name
     try:
         roles, kind = _roles_and_kind(frame, kind, reading)
@@ -56,7 +61,7 @@ def _roles_and_kind(frame: pl.DataFrame, kind: Kind | None, reading: Reading) ->
     if kind not in (None, "ambiguity") and not (kind == "prompts" and named):
         return Roles.of(frame, reading.columns), kind
     has_prompts = reading.columns.get("prompt") or Roles.of(frame, {}).one("prompt")
-    if kind is None and not named and reading.prompts_first and has_prompts:
+    if kind is None and not named and reading.prompts_first and has_prompts and "productions" not in reading.columns:
         return Roles.of(frame, reading.columns), "prompts"
     roles = annotation_roles(frame, reading.columns).with_target(reading.target)
     return roles, kind if kind == "ambiguity" else _kind(roles)

@@ -76,10 +76,12 @@ def _from_path(path: Path, expected: Collection[str], encoding: str | None) -> O
         files = in_folder(path)
         frame = files.read(expected, encoding) if files else _from_datasets(str(path), None)
         return Opened(frame, str(path), _not_a_config(path.resolve().name))
+    return Opened(read_table(path, expected=expected, places=True, encoding=encoding), str(path), name_of_file(path))
+
+
+def name_of_file(path: Path) -> str:
     file, sheet = file_and_sheet(path)
-    stem = Path(file.name.removesuffix(".gz")).stem + (f"-{sheet}" if sheet else "")
-    frame = read_table(path, expected=expected, places=True, encoding=encoding)
-    return Opened(frame, str(path), _not_a_config(stem, file.suffix))
+    return _not_a_config(Path(file.name.removesuffix(".gz")).stem + (f"-{sheet}" if sheet else ""), file.suffix)
 
 
 def _not_a_config(name: str, suffix: str = "-own") -> str:

@@ -166,7 +166,7 @@ def numbered_runs(names: Iterable[str]) -> dict[str, list[str]]:
 
 def shared_start(names: Sequence[str]) -> str:
     """What all the names start with, up to a separator: `n_` for `n_yes` and `n_no`."""
-    start = re.match(r".*[._ ]", os.path.commonprefix(list(names)))
+    start = re.match(r".*[._ ]", os.path.commonprefix(list(names)))  # noqa: RUF071 (names, not paths)
     return start[0] if start and start[0] not in names else ""
 
 
