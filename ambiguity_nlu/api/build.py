@@ -56,8 +56,10 @@ def build(
         if not is_own(target):
             config(target)
     if any((kind, columns, scale, labels, question, task, language, licence)) and not any(map(is_own, targets)):
-        raise BadInput("--kind, --column, --scale, --labels, --question, --task, --language and --licence describe a file "
-"of your own. Name one.")
+        raise BadInput(
+            "--kind, --column, --scale, --labels, --question, --task, --language and --licence describe a file "
+            "of your own. Name one."
+        )
     if name and (len(targets) > 1 or name in CONFIGS):
         raise BadInput("--name takes one dataset, and a name that no config of the catalog has.")
     check_folder(Path(folder))

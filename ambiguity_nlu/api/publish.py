@@ -28,7 +28,12 @@ class Published(NamedTuple):
 
 @checked
 def publish(
-    repo_id: str, names: Sequence[str] = (), folder: str | Path = DEFAULT_FOLDER, public: bool = False, *, keep_columns: Sequence[str] = ()
+    repo_id: str,
+    names: Sequence[str] = (),
+    folder: str | Path = DEFAULT_FOLDER,
+    public: bool = False,
+    *,
+    keep_columns: Sequence[str] = (),
 ) -> Published:
     """Upload the named configs, or every licensed one. Configs that the repository already has stay in it.
 

@@ -29,7 +29,8 @@ LOCK = ".ambi.lock"
 
 def read_config(folder: str | Path, name: str, built: Built) -> Data:
     parts = [
-        _read(folder, name, file).insert_column(1, pl.lit(split).alias("split")) for split, file in built["files"].items()
+        _read(folder, name, file).insert_column(1, pl.lit(split).alias("split"))
+        for split, file in built["files"].items()
     ]
     templates = {template: Template(template, text) for template, text in built["templates"].items()}
     data = Data.restored(name, built["kind"], pl.concat(parts), templates, built["info"])

@@ -73,7 +73,9 @@ class Door:
         door = replace(self, every_item=True)
         data = door._one(source, "ambiguity", lambda part: own_items(part, "ambiguity", self.reading), config_items)
         if data.annotations is None or data.annotations.is_empty():
-            raise BadInput(f"{data.name} says which items are ambiguous, but does not have the annotations behind that.")
+            raise BadInput(
+                f"{data.name} says which items are ambiguous, but does not have the annotations behind that."
+            )
         if self.scheme.scale in (None, data.scale):
             return data
         numbered = data.rows.select("id").with_row_index("item")

@@ -73,7 +73,9 @@ def with_counts(data: Data) -> Data:
     clear, ambiguous = (int((rows["label"] == label).sum()) for label in (0, 1))
     counts = {"clear": clear, "ambiguous": ambiguous, "undecided": rows["label"].null_count()}
     counts["without_gold"] = rows["gold"].null_count()
-    return replace(data, rows=rows, counts=counts, base_rate=ambiguous / (clear + ambiguous) if clear + ambiguous else None)
+    return replace(
+        data, rows=rows, counts=counts, base_rate=ambiguous / (clear + ambiguous) if clear + ambiguous else None
+    )
 
 
 def _by_difference(items: pl.DataFrame, record: pl.DataFrame, rules: Rules, share_from: int = 2) -> pl.DataFrame:

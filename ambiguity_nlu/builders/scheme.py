@@ -42,7 +42,9 @@ def one_spelling(cells: pl.Series) -> pl.Series:
     """Labels in lower case, with no final full stop, and no `.0` that a spreadsheet added to a number."""
     cells = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " ")
     cells = cells.str.replace(r"^[−–](\d)", "-$1").str.replace(r"^\+(\d)", "$1")
-    return cells.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.replace(r"^(-?\d+\.\d*[1-9])0+$", "$1").str.strip_chars_end(".")
+    return (
+        cells.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.replace(r"^(-?\d+\.\d*[1-9])0+$", "$1").str.strip_chars_end(".")
+    )
 
 
 def _pairs(labels: Labels) -> list[tuple[Any, Any]]:

@@ -94,11 +94,28 @@ def templates(folder: Path, format_: str) -> None:
 @click.option("--name", help="Name the config, so as to keep it beside others.  [default: the config's or the file's]")
 @seed_option
 @click.option("--split-seed", type=click.IntRange(min=0), default=0, help="Draw other splits.  [default: 0]")
-@click.option("--balance/--no-balance", default=True, show_default=True, help="As many clear as ambiguous rows: in each split of a config, or in the training split of your own data.")
+@click.option(
+    "--balance/--no-balance",
+    default=True,
+    show_default=True,
+    help="As many clear as ambiguous rows: in each split of a config, or in the training split of your own data.",
+)
 @click.option("--clear-above", type=SHARE, default=0.8, show_default=True, help="Top label's share, from 20 votes on.")
 @click.option("--ambiguous-below", type=SHARE, default=0.6, show_default=True, help="Its share, from 2 votes on.")
-@click.option("--clear-spread", type=click.FloatRange(0, 0.5), default=0.125, show_default=True, help="On a scale: the most standard deviation of a clear item, as a share of the scale's length.")
-@click.option("--ambiguous-spread", type=click.FloatRange(0, 0.5), default=0.25, show_default=True, help="On a scale: the least of an ambiguous item.")
+@click.option(
+    "--clear-spread",
+    type=click.FloatRange(0, 0.5),
+    default=0.125,
+    show_default=True,
+    help="On a scale: the most standard deviation of a clear item, as a share of the scale's length.",
+)
+@click.option(
+    "--ambiguous-spread",
+    type=click.FloatRange(0, 0.5),
+    default=0.25,
+    show_default=True,
+    help="On a scale: the least of an ambiguous item.",
+)
 @click.option(
     "--dissent",
     type=click.IntRange(min=1),
@@ -224,10 +241,18 @@ def audit(data: tuple[str, ...], strict: bool, format_: str, **reading: Any) -> 
 @click.argument("repo_id")
 @click.argument("configs", nargs=-1)
 @click.option("--public", is_flag=True, help="Let everyone see the repository.  [default: private]")
-@click.option("--keep-column", "keep", multiple=True, metavar="NAME", help="Also send this column of your own, which has no role. Repeatable.")
+@click.option(
+    "--keep-column",
+    "keep",
+    multiple=True,
+    metavar="NAME",
+    help="Also send this column of your own, which has no role. Repeatable.",
+)
 @folder_option
 @format_option
-def publish(repo_id: str, configs: tuple[str, ...], public: bool, keep: tuple[str, ...], folder: Path, format_: str) -> None:
+def publish(
+    repo_id: str, configs: tuple[str, ...], public: bool, keep: tuple[str, ...], folder: Path, format_: str
+) -> None:
     """Upload built configs to the Hugging Face Hub, in one commit.
 
     With no CONFIGS, all are uploaded whose sources state a licence. Name a config to upload it regardless.

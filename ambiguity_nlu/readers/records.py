@@ -136,5 +136,7 @@ def _series(name: str, values: list[Any]) -> pl.Series:
             return pl.Series(name, values)
         except (TypeError, OverflowError, pl.exceptions.PolarsError):
             pass  # Integers wider than any column type are kept as their digits.
-    texts = [value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values]
+    texts = [
+        value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values
+    ]
     return pl.Series(name, texts, pl.String)

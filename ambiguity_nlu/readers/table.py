@@ -119,7 +119,9 @@ def _table_separator(content: bytes, expected: Collection[str]) -> str | None:
         if len(names) < 2 or 2 * sum(line.count(separator) >= len(names) - 1 for line in lines) <= len(lines):
             continue
         plain = all(re.fullmatch(r"[\w.#-]+( [\w.#-]+)?|", name) for name in names)
-        if (plain or separator == "\t") and (any(fold(name) in known for name in names) or (plain and separator == "\t")):
+        if (plain or separator == "\t") and (
+            any(fold(name) in known for name in names) or (plain and separator == "\t")
+        ):
             return separator
     return None
 

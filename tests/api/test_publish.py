@@ -53,7 +53,21 @@ def test_publishing_again_keeps_other_configs_and_drops_old_files(ambi, built):
     ambi("publish", REPO)
     assert published(built) == ["sample", "secret"]
     local = {path.relative_to("ambiguity-nlu").as_posix() for path in Path("ambiguity-nlu").rglob("*.parquet")}
-    assert {path for path in built.repos[REPO].files if path.endswith(".parquet")} == local
+    assert {path for path in built.repos[REPO].files if path.endswith(".parquet")} == {
+        path for path in local if "/annotations-" not in path
+    }
+
+
+def test_columns_with_no_role_and_annotators_stay_behind(ambi, built):
+    rows = [{"text": f"t{n // 2}", "rater": f"kim{n % 2}", "label": "ab"[n % 3 > 0]} for n in range(40)]
+    pl.DataFrame(rows).with_columns(email=pl.lit("me@example.org"), topic=pl.lit("tea")).write_csv("mine.csv")
+    ambi("build", "mine.csv")
+    assert "'email' stay behind" in ambi("publish", REPO, "mine", "--keep-column", "topic").stderr
+    files = built.repos[REPO].files
+    sent = pl.concat(pl.read_parquet(content) for path, content in files.items() if path.endswith(".parquet"))
+    assert ("topic" in sent.columns, "email" in sent.columns, "kim0" in sent.write_json()) == (True, False, False)
+    assert b"email" not in files[MANIFEST] + files["mine/README.md"]
+    assert "not among the columns" in ambi("publish", REPO, "mine", "--keep-column", "topics").stderr
 
 
 def test_a_public_repository_needs_asking(ambi, built):

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ambiguity_nlu.builders.assembly import assemble
+from ambiguity_nlu.builders.assembly import assemble, task_data
 from ambiguity_nlu.builders.config_building import build_config
 from ambiguity_nlu.builders.labels import from_votes
 from ambiguity_nlu.builders.rules import Rules
+from ambiguity_nlu.builders.splits import balanced
 from ambiguity_nlu.errors import BadInput
 
 
@@ -41,12 +42,16 @@ ITEMS = pl.DataFrame(
 )
 
 
+def assembled(items, **rules):
+    return assemble(task_data("a", items, "nli"), Rules(**rules)).rows
+
+
 @settings(max_examples=8, derandomize=True, deadline=None)
 @given(st.integers(0, 2**31), st.integers(0, 2**31))
 def test_splits_are_balanced_by_group_and_shared_between_datasets(seed, split_seed):
-    rows = assemble("a", ITEMS, "nli", Rules(seed=seed, split_seed=split_seed)).rows
+    rows = balanced(assembled(ITEMS, seed=seed, split_seed=split_seed), ["premise", "hypothesis"], seed)
     respelled = ITEMS.sample(1000, seed=0).with_columns(pl.col("premise").str.to_uppercase().str.strip_chars("."))
-    other = assemble("b", respelled, "nli", Rules(seed=seed + 1, split_seed=split_seed)).rows
+    other = assembled(respelled, seed=seed + 1, split_seed=split_seed)
     both = pl.concat([rows, other]).group_by(pl.col("premise").str.extract(r"(\d+)")).agg(pl.col("split").n_unique())
     assert both["split"].max() == 1
     assert rows.group_by("split").agg(pl.col("label").mean())["label"].to_list() == [0.5] * 3
@@ -57,8 +62,8 @@ def test_splits_are_balanced_by_group_and_shared_between_datasets(seed, split_se
 
 
 def test_neither_labels_nor_row_order_pick_a_template():
-    rows = assemble("a", ITEMS, "nli", Rules(balance=False)).rows
-    flipped = assemble("a", ITEMS.reverse().with_columns(label=1 - pl.col("label")), "nli", Rules(balance=False)).rows
+    rows = assembled(ITEMS)
+    flipped = assembled(ITEMS.reverse().with_columns(label=1 - pl.col("label"))).reverse()
     assert rows.drop("label").equals(flipped.drop("label"))
 
 

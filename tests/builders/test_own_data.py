@@ -6,8 +6,6 @@ import polars as pl
 import pytest
 
 from ambiguity_nlu.api.load_data import load_data
-from ambiguity_nlu.builders.own.own_table import own_data
-from ambiguity_nlu.builders.rules import Rules
 from ambiguity_nlu.errors import BadInput
 
 VOTES = {"Fine {x} 100%": ["yes", "yes", "yes"], 'Well, "maybe"': ["yes", "no", "yes"], "Café": ["no", "no", "no"]}
@@ -39,7 +37,7 @@ WRITERS = {
 
 
 def summary(source, *names, **options):
-    return own_data(source, rules=Rules(balance=False), **options).rows.select(names).sort(names[0]).rows()
+    return load_data(source, **options).rows.select(names).sort(names[0]).rows()
 
 
 def csv(folder, content):
@@ -63,7 +61,7 @@ def test_votes_as_real_lists_and_as_counters(tmp_path, suffix):
 
 
 def test_text_reaches_the_prompt_unchanged():
-    data = own_data(LONG, rules=Rules(balance=False))
+    data = load_data(LONG)
     assert all(f"Text: {text}\n" in prompt for text, prompt in data.rows.select("text", "prompt").rows())
     assert all(prompt.endswith("Options: no, yes\nAnswer:") for prompt in data.rows["prompt"])
 
@@ -71,7 +69,7 @@ def test_text_reaches_the_prompt_unchanged():
 def test_label_sets(tmp_path):
     wanted = [("a", 0, "joy", ["joy"]), ("b", 1, None, ["fear", "joy"])]
     names = ("text", "label", "gold", "label_set")
-    assert summary(csv(tmp_path, 'text,labels\na,joy\nb,"joy, fear"\nc,\n'), *names) == wanted
+    assert summary(csv(tmp_path, 'text,labels\na,joy\nb,"joy, fear"\nc,\n'), *names) == [*wanted, ("c", None, None, None)]
     assert summary(csv(tmp_path, "text,joy,fear\na,1,0\nb,1,1\n"), *names, columns={"label_set": "joy,fear"}) == wanted
 
 
@@ -79,7 +77,7 @@ def test_a_single_task_label_gives_gold_alone_and_counts_rows_without_one(tmp_pa
     path = csv(tmp_path, "premise,hypothesis,label\na,x,0\nb,x,1\nc,x,2\nd,x,-1\ne,x,-\na,x,0\n")
     data = load_data(path, kind="ambiguity")
     assert data.rows.select("premise", "label", "gold").sort("premise").rows() == [
-        (p, None, g) for p, g in ("a0", "b1", "c2")
+        (p, None, g) for p, g in ("a0", "b1", "c2", ("d", None), ("e", None))
     ]
     assert (data.counts["without_gold"], data.base_rate) == (2, None)
 
@@ -103,7 +101,7 @@ def test_the_users_splits_are_kept_and_validation_is_cut_from_train():
     rows = [{"text": f"t{n}", "ambiguous": n % 2, "split": "train" if n < 300 else "test"} for n in range(400)]
     splits = dict(summary([*rows, rows[0] | {"split": "test"}], "text", "split"))
     assert {text for text in splits if splits[text] == "test"} == {f"t{n}" for n in (0, *range(300, 400))}
-    assert own_data(rows).own_splits
+    assert load_data(rows).own_splits
     assert 15 < list(splits.values()).count("validation") < 50
 
 
@@ -127,27 +125,26 @@ def test_an_exported_config_reads_back_with_its_labels(tmp_path):
     sample.drop("votes", "label_set").write_csv(tmp_path / "export.csv")
     for name in ("export.parquet", "export.csv"):
         rows = load_data(tmp_path / name, kind="ambiguity").rows
-        assert rows.drop("label_set", strict=False).equals(sample.drop("label_set"))
+        assert rows.drop("why_undecided").equals(sample.drop("label_set"))
 
 
 @pytest.mark.parametrize(
     ("content", "columns", "message"),
     [
         ("text,label\na,0\nb,1\n", {}, "--column ambiguous=label or --column gold=label"),
-        ("text,label\na,0\nb,1\nc,-1\n", {}, "line 4 has the label -1"),
+        ("text,label\na,0\nb,1\nc,-1\n", {}, "line 4, column 'label' has the label -1"),
         ("tweet,label\na,x\n", {}, "no column holds the text. It has 'tweet', 'label'"),
         ("text,mood\na,x\n", {}, "no column holds the labels"),
         ("text,label\na,x\n", {"votes": "nope"}, "no column 'nope'"),
         ("text,label\na,x\n", {"colour": "label"}, "cannot have the role 'colour'"),
         ("text,label\na,x\n\n,y\n", {}, "line 4 has no 'text'"),
-        ("id,text,label\n1,a,x\n1,b,x\n", {}, "line 2 and line 3 have the id '1'"),
+        ("id,text,label\n1,a,x\n1,b,x\n", {}, "line 2 and line 3 are one item, but differ in column 'text'"),
         ("text,label,split\na,x,holdout\n", {}, "line 2 has the split 'holdout'"),
         ("text,ambiguous\na,1\nb,perhaps\n", {}, "line 3, column 'ambiguous'"),
-        ("text,ambiguous\na,1\na,0\n", {}, "line 3 repeats"),
+        ("text,ambiguous\na,1\na,0\n", {}, "line 2 and line 3 .* --column label=ambiguous"),
         ("text,x,y\na,0.4,0.6\n", {"counts": "x,y"}, "not a number of votes"),
         ("text,x,y\na,1,2\nb,3,0\nc,0,3\nTotal,4,5\n", {"counts": "x,y"}, "line 5 holds the totals"),
         ('text,votes\na,"[3, 2, 0]"\nb,"[0, 0, 5]"\nc,"[1, 4, 0]"\n', {}, "--column counts=votes"),
-        ("text,votes\na,x;x;x;x;y\n", {}, "None of the 1 items"),
     ],
 )
 def test_bad_annotations_are_refused_with_the_next_step(tmp_path, content, columns, message):

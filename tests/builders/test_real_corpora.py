@@ -9,10 +9,14 @@ import pytest
 from ambiguity_nlu.api.build import build
 from ambiguity_nlu.api.load_data import load_data
 from ambiguity_nlu.builders.manifest import read_manifest
-from ambiguity_nlu.catalog.configs import CONFIGS
+from ambiguity_nlu.catalog.configs import CONFIGS, WHOLE
 
-SMALL = [name for name in CONFIGS if not CONFIGS[name].large]
-REBUILT = [name for name in SMALL if CONFIGS[name].kind == "ambiguity" and not name.startswith("paper-")]
+SMALL = [name for name in CONFIGS if not CONFIGS[name].large and name not in WHOLE]
+REBUILT = [
+    name
+    for name in SMALL
+    if CONFIGS[name].kind == "ambiguity" and not name.startswith("paper-") and CONFIGS[name].keeps != "all"
+]
 
 
 @pytest.fixture(scope="module")

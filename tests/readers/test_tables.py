@@ -59,15 +59,16 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
         ("a.csv", 'id,text\n1,"never closed\n2,two\n', "line 2: unexpected end"),
         ("a.csv", "text,text\na,b\n", "repeats 'text'"),
         ("a.csv", "id,text\n", "no rows"),
-        ("a.csv", CLEAN.encode("cp1252"), "Save it as UTF-8"),
-        ("a.csv", CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
+        ("a.csv", CLEAN.encode("cp1252"), "--encoding"),
+        ("a.csv", CLEAN.encode("utf-16-le"), "--encoding"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
         ("a.jsonl", LINES + '{"id": 4,}\n', "line 4, column"),
         ("a.json", "[1, 2]", "record 1 is '1'"),
         ("a.json", "[" * 100_000, "cannot be read"),
         ("a.json", '["\\ud800"]', "damaged"),
         ("a.parquet", "text", "damaged or not .parquet"),
-        ("a.xlsx", "PK", "Save it as one of"),
+        ("a.xlsx", "PK", "damaged or not a workbook"),
+        ("a.docx", "PK", "Save it as one of"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -128,6 +129,6 @@ def test_an_unsure_number_is_refused(cell, message):
         readers.numbers(pl.DataFrame({"x": ["1", cell]}), "x")
 
 
-@pytest.mark.parametrize("cell", ['["a", "b"]', "['a', 'b']", "['a' 'b']", "a; b", "a,b", "[a, b]", '{"a": 1, "b": 1}'])
+@pytest.mark.parametrize("cell", ['["a", "b"]', "['a', 'b']", "['a' 'b']", "a; b", "a,b", "[a, b]"])
 def test_lists_in_any_spelling(cell):
     assert readers.lists(pl.DataFrame({"x": [cell]}), "x", ";|,").to_list() == [["a", "b"]]

@@ -22,7 +22,9 @@ def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
 def summary(data: Data) -> str:
     """What labelling found."""
     clear, ambiguous, undecided = (data.counts[key] for key in ("clear", "ambiguous", "undecided"))
-    found = f"{clear + ambiguous + undecided:,} items: {clear:,} clear, {ambiguous:,} ambiguous, {undecided:,} undecided."
+    found = (
+        f"{clear + ambiguous + undecided:,} items: {clear:,} clear, {ambiguous:,} ambiguous, {undecided:,} undecided."
+    )
     return found + (f" Labels ({data.scale}): {quoted(data.task_labels, 12)}." if data.task_labels else "")
 
 

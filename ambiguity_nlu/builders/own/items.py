@@ -58,7 +58,11 @@ class Items:
             one, other = (place(self.frame, clashes[column][0]) for column in ("other", "row"))
             raise BadInput(f"{one} and {other} are one item, but differ in column {name!r}. {advice}")
         rows = rows.unique("item", keep="first")
-        return pl.int_range(len(self), eager=True).replace_strict(rows["item"], rows["cell"], default=None).alias(cells.name)
+        return (
+            pl.int_range(len(self), eager=True)
+            .replace_strict(rows["item"], rows["cell"], default=None)
+            .alias(cells.name)
+        )
 
 
 def find_items(roles: Roles, fields: Mapping[str, str], long: bool) -> tuple[Items, pl.DataFrame, Roles]:
@@ -96,7 +100,9 @@ def _by_text(frame: pl.DataFrame, fields: Mapping[str, str]) -> Items:
     if not fields:
         return exact
     distinct = frame.select(pl.selectors.by_name(*fields.values())).gather(exact.first_rows)
-    alike = Items.by(distinct, *(respelled(texts(distinct, name, strip=field != "prompt")) for field, name in fields.items()))
+    alike = Items.by(
+        distinct, *(respelled(texts(distinct, name, strip=field != "prompt")) for field, name in fields.items())
+    )
     return Items(frame, alike.of_row.gather(exact.of_row), exact.first_rows.gather(alike.first_rows))
 
 

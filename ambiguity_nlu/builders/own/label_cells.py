@@ -39,7 +39,9 @@ def read_labels(cells: pl.Series, scheme: Scheme, where: Callable[[int], str], o
     if len(distinct) > MOST_VALUES:
         raise _too_many(len(distinct), MOST_VALUES, where(0))
     spelled = one_spelling(distinct).to_list()
-    named = dict(zip(one_spelling(pl.Series(scheme.names.values(), dtype=pl.String)), scheme.names.values(), strict=True))
+    named = dict(
+        zip(one_spelling(pl.Series(scheme.names.values(), dtype=pl.String)), scheme.names.values(), strict=True)
+    )
     named |= scheme.names
     parts = _parts(distinct.to_list(), spelled, named, scheme, lambda cell: where(cells.index_of(cell) or 0))
 
@@ -96,7 +98,9 @@ def _parts(
     for cell, one in zip(cells, spelled, strict=True):
         listed = literal(cell.strip())
         if isinstance(listed, dict) or any(isinstance(each, list | dict) for each in listed or ()):
-            raise BadInput(f"{where(cell)}: {quoted([cell])} is not a label or a flat list of labels. Name another column.")
+            raise BadInput(
+                f"{where(cell)}: {quoted([cell])} is not a label or a flat list of labels. Name another column."
+            )
         if listed is None:
             found.append(marked[cell] if cut and cell in marked else [one])
         else:

@@ -98,9 +98,14 @@ def _given_columns(roles: Roles, items: Items, record: OwnRecord | None) -> dict
     cells = {"group": roles.text("group", required=True)}
     if name := roles.one("ambiguous"):
         flags = _flags(roles, name)
+        if record is None and not roles.one("id"):
+            advice = f"Keep one of the rows. If each is an annotator's vote, use --column label={name}."
+            Items.by(roles.frame, *(roles.frame[text] for text in _fields(roles, False).values())).agreed(flags, name, advice)
         cells["ambiguous"] = flags.alias("label") if flags.count() else None
     if name := roles.one("target"):
-        cells["target"] = roles.text("target") if roles.frame.schema[name] == pl.String else roles.frame[name].alias("target")
+        cells["target"] = (
+            roles.text("target") if roles.frame.schema[name] == pl.String else roles.frame[name].alias("target")
+        )
     if record and record.role != "gold" and (written := roles.text("gold")) is not None:
         gold = one_spelling(written).replace_strict(record.spellings, default=None, return_dtype=pl.String)
         unknown = (gold.is_null() & ~one_spelling(written).is_in([*NO_LABEL, "-1"])).arg_true()
@@ -114,7 +119,9 @@ def _given_columns(roles: Roles, items: Items, record: OwnRecord | None) -> dict
     source = roles.text("source")
     cells["source"] = source if source is not None and ("source" in roles.named or items.is_constant(source)) else None
     return {
-        role: items.agreed(column, str(roles.one(role)), f"An item has one {role}. Mend the rows, or name another column.")
+        role: items.agreed(
+            column, str(roles.one(role)), f"An item has one {role}. Mend the rows, or name another column."
+        )
         for role, column in cells.items()
         if column is not None
     }

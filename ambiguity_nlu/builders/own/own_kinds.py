@@ -33,7 +33,9 @@ def own_data(source: Any, kind: Kind | None, reading: Reading, templated: bool =
     return audited(assemble(replace(data, rows=data.rows.with_columns(source=source)), reading.rules))
 
 
-def own_items(source: Any, kind: Kind | None, reading: Reading, templated: bool = False, needs_text: bool = False) -> Data:
+def own_items(
+    source: Any, kind: Kind | None, reading: Reading, templated: bool = False, needs_text: bool = False
+) -> Data:
     """The user's rows or items as they were read, having said how."""
     if (aligned := aligned_table(source, reading.columns, reading.encoding)) is None:
         frame, where, name = open_table(source, expected_names(reading.columns), reading.encoding)

@@ -27,7 +27,9 @@ def own_prompts(name: str, roles: Roles, templated: bool) -> Data:
     named = [role for role in ("prompt", "text") if roles.named.get(role)]
     role = next((role for role in (*named, "prompt", *(() if pair else ("text", "context"))) if roles.one(role)), None)
     if pair:
-        rows = rows.with_columns(roles.text(each, required=not (templated or role)) for each in ("premise", "hypothesis"))
+        rows = rows.with_columns(
+            roles.text(each, required=not (templated or role)) for each in ("premise", "hypothesis")
+        )
     if role:
         prompts = texts(roles.frame, roles.all(role)[0], required=not templated, strip=False)
         rows = rows.with_columns(prompt=prompts)
