@@ -11,9 +11,9 @@ from ambiguity_nlu.catalog.configs import DEFAULT_CONFIG, DEFAULT_FOLDER
 from ambiguity_nlu.catalog.corpora import CORPORA
 
 _COLUMNS = {
-    "ambiguity": "`label` is 0 for clear, 1 for ambiguous and null for undecided. `gold` is the task label, where there "
-    "is one, and `votes` counts the annotators of each task label, where they are known. `source` is the corpus of "
-    "the row. `prompt` is the row's fields under its `template`.",
+    "ambiguity": "`label` is 0 for clear, 1 for ambiguous and null for undecided. `gold` is the task label, where "
+    "there is one, and `votes` counts the annotators of each task label, where they are known. `source` is the "
+    "corpus of the row. `prompt` is the row's fields under its `template`.",
     "productions": "`productions` lists what `producer` wrote in response to `context`.",
     "psychometric": "`judgements` lists each rating or reading of `utterance` after `context`, and `response` is the "
     "item's mean rating or mean reading time per word. `controls` has the words fixated in each reading.",

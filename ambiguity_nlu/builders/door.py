@@ -167,7 +167,7 @@ def _distinct(datasets: list[Data]) -> list[Data]:
 
 
 def several(given: Any) -> list[Any]:
-    """One value or a list of them, as a list. A list of records is one value, as are the files of one dataset's splits."""
+    """One value or a list of them, as a list. A list of records is one value, as are a dataset's split files."""
     if not isinstance(given, list | tuple):
         return [given]
     first = given[0] if given else None

@@ -159,7 +159,8 @@ def build(
     """Build configs, or your own files, into a folder that `datasets` loads.
 
     DATA is a config's name, a file, book.xlsx:SHEET, the files of a dataset's splits or their folder, or hf:NAME for
-    a dataset on the Hub. With none, every config with small sources is built. Configs that are already in the folder stay.
+    a dataset on the Hub. With none, every config with small sources is built. Configs that are already in the folder
+    stay.
 
     \b
     Roles for --column ROLE=NAME:

@@ -112,7 +112,7 @@ def _filled(row: list[str]) -> int:
 
 
 def under_header(body: pl.DataFrame, header: list[str], where: str) -> pl.DataFrame:
-    """Name the columns before LINE, make blank cells null, and drop empty rows and columns and repeats of the header."""
+    """Name the columns before LINE, make blank cells null, and drop empty rows or columns and repeated headers."""
     names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise BadInput(f"{where}: the header repeats {quoted(repeated)}. Name each column once.")
@@ -139,7 +139,7 @@ def _body(file: TextIO, layout: Layout, quoting: bool) -> pl.DataFrame:
 
 
 def _spaced(file: TextIO, layout: Layout) -> bool:
-    """Spaces that start a cell are the user's text, unless the header has them too. Leaves the file under the header."""
+    """Spaces that start a cell are the user's text, unless the header has them too. Reads past the header."""
     file.seek(0)
     return f"{layout.separator} " in list(islice(file, layout.header_line))[-1]
 

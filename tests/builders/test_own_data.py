@@ -69,7 +69,10 @@ def test_text_reaches_the_prompt_unchanged():
 def test_label_sets(tmp_path):
     wanted = [("a", 0, "joy", ["joy"]), ("b", 1, None, ["fear", "joy"])]
     names = ("text", "label", "gold", "label_set")
-    assert summary(csv(tmp_path, 'text,labels\na,joy\nb,"joy, fear"\nc,\n'), *names) == [*wanted, ("c", None, None, None)]
+    assert summary(csv(tmp_path, 'text,labels\na,joy\nb,"joy, fear"\nc,\n'), *names) == [
+        *wanted,
+        ("c", None, None, None),
+    ]
     assert summary(csv(tmp_path, "text,joy,fear\na,1,0\nb,1,1\n"), *names, columns={"label_set": "joy,fear"}) == wanted
 
 

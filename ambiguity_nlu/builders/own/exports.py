@@ -89,7 +89,7 @@ def _mturk(frame: pl.DataFrame, columns: Columns) -> Roles:
 
 
 def _form(where: str, cell: str | None) -> dict[str, Any]:
-    """The answers of a crowd form, such as [{"tone": {"label": "warm"}}] or [{"tone": {"warm": true, "cold": false}}]."""
+    """A form's answers, such as [{"tone": {"label": "warm"}}] or [{"tone": {"warm": true, "cold": false}}]."""
     parts = literal(cell or "[]")
     if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
         raise BadInput(f"{where}: 'Answer.taskAnswers' is not a JSON list of answers. Export the batch again.")

@@ -100,7 +100,9 @@ def _given_columns(roles: Roles, items: Items, record: OwnRecord | None) -> dict
         flags = _flags(roles, name)
         if record is None and not roles.one("id"):
             advice = f"Keep one of the rows. If each is an annotator's vote, use --column label={name}."
-            Items.by(roles.frame, *(roles.frame[text] for text in _fields(roles, False).values())).agreed(flags, name, advice)
+            Items.by(roles.frame, *(roles.frame[text] for text in _fields(roles, False).values())).agreed(
+                flags, name, advice
+            )
         cells["ambiguous"] = flags.alias("label") if flags.count() else None
     if name := roles.one("target"):
         cells["target"] = (
@@ -111,9 +113,9 @@ def _given_columns(roles: Roles, items: Items, record: OwnRecord | None) -> dict
         unknown = (gold.is_null() & ~one_spelling(written).is_in([*NO_LABEL, "-1"])).arg_true()
         if len(unknown) and (gold.count() or "gold" in roles.named):
             raise BadInput(
-                f"{place(roles.frame, unknown[0])}, column {roles.one('gold')!r}: {quoted([written[unknown[0]]])} is not "
-                f"one of the labels ({quoted(record.task_labels)}). List them all with --labels, or ignore the column "
-                "with --column gold="
+                f"{place(roles.frame, unknown[0])}, column {roles.one('gold')!r}: {quoted([written[unknown[0]]])} "
+                f"is not one of the labels ({quoted(record.task_labels)}). List them all with --labels, or ignore the "
+                "column with --column gold="
             )
         cells["gold"] = gold if gold.count() else None
     source = roles.text("source")

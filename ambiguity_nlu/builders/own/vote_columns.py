@@ -19,8 +19,9 @@ def check_vote_columns(columns: Sequence[pl.Series]) -> None:
         others = set().union(*(seen for other, seen in values.items() if other != name))
         if own and others and (reason := _mismatch(own, others, len(columns))):
             rest = ",".join(other for other in values if other != name)
+            examples = quoted(sorted(own - others or own)[:2])
             raise BadInput(
-                f"column {name!r} cannot hold votes: it has {reason}, such as {quoted(sorted(own - others or own)[:2])}. "
+                f"column {name!r} cannot hold votes: it has {reason}, such as {examples}. "
                 f"Name the others alone, with --column 'votes={rest}'."
             )
 
