@@ -1,3 +1,4 @@
+from .api.agreement import agreement as agreement
 from .api.audit import audit_data as audit_data
 from .api.build import build as build
 from .api.detect import detect as detect

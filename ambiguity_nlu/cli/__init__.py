@@ -16,7 +16,10 @@ from ambiguity_nlu.progress import COMMAND
 
 JOBS = {
     "Try it": {"demo": "demo_command"},
-    "Datasets and annotations": dict.fromkeys(("catalog", "build", "audit", "publish"), "dataset_commands"),
+    "Datasets and annotations": {
+        "agreement": "agreement_command",
+        **dict.fromkeys(("catalog", "build", "audit", "publish"), "dataset_commands"),
+    },
     "Probes of hidden states": dict.fromkeys(("probe", "detect", "reproduce"), "probe_commands"),
     "Productions and reading": {
         **dict.fromkeys(("generate", "surprisal"), "language_commands"),

@@ -1,6 +1,7 @@
 """Rows as a table for a person to read. Only running text wraps, and columns that do not fit go in a table below."""
 
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,8 +29,9 @@ def print_table(headings: Sequence[str], rows: list[Sequence[Any]], title: str |
     if title:
         console.print(title, style="bold")
     for part in _parts(columns, console.width):
-        console.print(_table(part, console.width))
-        console.print()
+        with console.capture() as drawn:
+            console.print(_table(part, console.width))
+        print(*(line.rstrip() for line in drawn.get().splitlines()), "", sep="\n")
     if len(rows) > TABLE_ROWS:
         console.print(f"These are the first {TABLE_ROWS} rows. --output FILE or --format csv gives them all.\n")
 
@@ -37,7 +39,7 @@ def print_table(headings: Sequence[str], rows: list[Sequence[Any]], title: str |
 def show_finding(sentences: Sequence[str]) -> None:
     """What the tables above come to, in words."""
     if sentences:
-        _console().print(_cell(" ".join(sentences)))
+        print(textwrap.fill(_cell(" ".join(sentences)), _console().width, break_on_hyphens=False))
 
 
 def _console() -> Any:
