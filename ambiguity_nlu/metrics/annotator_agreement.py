@@ -71,7 +71,9 @@ class Agreement:
         """Every item with its own columns, the most disputed first."""
         rows, tallies = self.data.rows, self.tallies
         name = pl.lit(pl.Series(tallies.answers)).gather(pl.col("answer"))
-        cells = tallies.cells.with_columns(text=pl.format("{} {}", name, "votes"))
+        # Between two numbers, a space alone would not show which is the count.
+        form = "{} ×{}" if self.data.label_values else "{} {}"
+        cells = tallies.cells.with_columns(text=pl.format(form, name, "votes"))
         if self.level == "nominal":
             cells = cells.sort("item", "votes", descending=[False, True], maintain_order=True)
         votes = pl.col("votes")

@@ -35,9 +35,8 @@ class Tallies:
             answer = labels.explode()
             if data.label_values or data.scale != "nominal":
                 values = np.array(data.label_values or range(len(answers)), dtype=np.float64)
-        ids = data.rows.select("id").with_row_index("item")
-        given = data.annotations.select("id", "annotator", answer=answer.to_physical().cast(pl.Int64))
-        given = given.join(ids, on="id").drop("id")
+        item = pl.col("id").cast(pl.Enum(data.rows["id"])).to_physical().cast(pl.UInt32)
+        given = data.annotations.select("annotator", item=item, answer=answer.to_physical().cast(pl.Int64))
         cells = given.group_by("item", "answer").agg(votes=pl.len().cast(pl.Int64)).sort("item", "answer")
         return cls(given, cells, answers, values, has_sets)
 

@@ -48,7 +48,7 @@ def coefficients(result: Agreement) -> pl.DataFrame:
     row = result.summary.row(0, named=True)
     rows = [(_NAMES[name], row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in COEFFICIENTS]
     table = pl.DataFrame(rows, schema=["coefficient", "value", "95% low", "95% high"], orient="row")
-    return table.drop_nulls("value").with_columns(pl.col(pl.Float64).round(4))
+    return table.drop_nulls("value").with_columns(pl.col(pl.Float64).map_elements("{:.4f}".format, pl.String))
 
 
 def sizes(result: Agreement) -> pl.DataFrame:
@@ -61,7 +61,7 @@ def short_items(result: Agreement, count: int) -> pl.DataFrame:
     items = result.items.head(count)
     dispute = "entropy" if result.level == "nominal" else "spread"
     item = pl.concat_str(result.data.fields or ["id"], separator="\n").alias("item")
-    return items.select(item, "votes", pl.col(dispute).round(2), pl.col("label").fill_null("undecided"))
+    return items.select(item, "votes", pl.col(dispute).round(3), pl.col("label").fill_null("undecided"))
 
 
 def write_agreement(path: str | Path, result: Agreement) -> None:

@@ -33,7 +33,6 @@ STYLE: Any = {
     "font.size": 9,
     "legend.frameon": False,
     "pdf.fonttype": 42,
-    "savefig.bbox": "tight",
     # A dollar sign in a user's text is not mathematics. A log axis therefore needs a ScalarFormatter.
     "text.parse_math": False,
 }
@@ -103,10 +102,10 @@ def write(
         elif suffix == ".pdf":
             contents = {path: _pdf(charts)}
         else:
-            contents = {path: _png(_standalone(charts[0]))}
+            contents = {path: _png(_standalone(charts[0]), "tight")}
             for number, chart in enumerate(charts[1:], 2):
                 name = "".join(c if c.isalnum() else "-" for c in chart.name)
-                contents[path.with_stem(f"{path.stem}-{number}-{name}")] = _png(_standalone(chart))
+                contents[path.with_stem(f"{path.stem}-{number}-{name}")] = _png(_standalone(chart), "tight")
     write_whole(contents)
     note(f"Wrote {', '.join(map(str, contents))}.")
     return list(contents)
@@ -116,18 +115,20 @@ def _standalone(chart: Chart) -> Figure:
     """The figure with its title above and its caption below, in bands of their own that squeeze nothing."""
     drawn = chart.figure
     width, height = drawn.get_size_inches()
-    title, caption = textwrap.wrap(chart.title, int(width * 10)), textwrap.wrap(chart.caption, int(width * 15))
+    title, caption = textwrap.wrap(chart.title, int(width * 10)), textwrap.wrap(chart.caption, int(width * 16))
     drawn.draw_without_rendering()
     drawn.set_layout_engine("none")
+    for legend in drawn.legends:
+        legend.set_bbox_to_anchor((0, 0, 1, 1), drawn.transFigure)  # Or it would move to the larger box's edge.
     # Text outside the canvas is kept by the tight box that the figure is saved with.
     drawn.text(0.01, 1 + 0.08 / height, "\n".join(title), fontsize=11, fontweight="bold", va="bottom")
     drawn.text(0.01, -0.08 / height, "\n".join(caption), fontsize=8.5, va="top", color="#444444")
     return drawn
 
 
-def _png(drawn: Figure) -> bytes:
+def _png(drawn: Figure, box: str | None = None) -> bytes:
     buffer = io.BytesIO()
-    drawn.savefig(buffer, format="png", dpi=DPI)
+    drawn.savefig(buffer, format="png", dpi=DPI, bbox_inches=box)
     return buffer.getvalue()
 
 
@@ -137,7 +138,7 @@ def _pdf(charts: Sequence[Chart]) -> bytes:
     buffer = io.BytesIO()
     with PdfPages(buffer) as pages:
         for chart in charts:
-            pages.savefig(_standalone(chart))
+            pages.savefig(_standalone(chart), bbox_inches="tight")
     return buffer.getvalue()
 
 

@@ -51,9 +51,9 @@ def test_items_keep_their_own_columns_and_come_most_disputed_first():
 
 def test_on_a_scale_disagreement_is_distance():
     ratings = table("11122", "11115", "33333", "44444")
-    assert agreement(ratings, table="items")["votes"][0] == "1 3, 2 2"
+    assert agreement(ratings, table="items")["votes"][0] == "1 ×3, 2 ×2"
     items = agreement(ratings, table="items", scale="interval")
-    assert items.select("votes", "spread").row(0) == ("1 4, 5 1", pytest.approx(1.6))
+    assert items.select("votes", "spread").row(0) == ("1 ×4, 5 ×1", pytest.approx(1.6))
 
 
 def test_words_on_a_scale_follow_the_order_given():
@@ -106,7 +106,7 @@ def test_the_known_values_of_real_corpora(sources, own):
     summary, items = agreement(sources / "md-agreement" if own else "md-agreement", table=["summary", "items"])
     assert summary.select("items", "annotators").row(0) == (10_753, 819)
     assert summary.select("alpha", "fleiss_kappa").row(0) == pytest.approx((0.3587, 0.3587), abs=5e-5)
-    assert ((items["entropy"] > 0).sum(), items["votes"].str.contains(" 3, .* 2$").sum()) == (6218, 3062)
+    assert ((items["entropy"] > 0).sum(), items["votes"].str.contains("3, .*2$").sum()) == (6218, 3062)
 
     if own:
         (file,) = (sources / "popquorn").iterdir()
