@@ -1,88 +1,155 @@
-"""Datasets' rows, kept by content hash, so that a rebuild cannot change the labels under an old result."""
+"""Datasets' rows, kept by content, so that neither a rebuild nor a namesake changes the labels under a result."""
 
-import hashlib
-import io
-import json
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ambiguity_nlu.data import Data, without_bytes
+from ambiguity_nlu.data import Data
+from ambiguity_nlu.featurestore.storage.dataset_names import (
+    MERGED,
+    REBUILT,
+    Version,
+    follows,
+    free_name,
+    origin_of,
+    stem,
+    versions,
+)
+from ambiguity_nlu.featurestore.storage.shareable import shareable
+from ambiguity_nlu.featurestore.storage.snapshot_rows import content_id, example_rows, restored, snapshot_row
 from ambiguity_nlu.featurestore.storage.storage import Storage
-from ambiguity_nlu.featurestore.storage.tables.core import EXAMPLES, SNAPSHOT_USES, SNAPSHOTS
-from ambiguity_nlu.template import Template
+from ambiguity_nlu.featurestore.storage.tables.core import EXAMPLES, FORMAT_1, SNAPSHOT_RUNS, SNAPSHOT_USES, SNAPSHOTS
+from ambiguity_nlu.progress import note
 
-PART_ROWS = 50_000
-_NUMERIC = {"label": pl.Int32(), "votes": pl.List(pl.Int32)}
-
-
-def save(store: Storage, data: Data) -> str:
-    """Make `data` its config's latest snapshot. Other renderings of the same rows join that snapshot."""
-    built = data.base or data
-    about = {
-        "kind": built.kind,
-        "info": json.dumps(built.details(), sort_keys=True),
-        "templates": json.dumps([asdict(built.templates[name]) for name in sorted(built.templates)]),
-    }
-    digest = hashlib.sha256(json.dumps(about).encode())
-    for part in built.rows.iter_slices(PART_ROWS):
-        digest.update(without_bytes(part).write_ndjson().encode())
-    name = {"config": data.name, "snapshot": digest.hexdigest()[:16]}
-    if not store.writable:
-        return name["snapshot"]
-
-    rendered = "prompt" in data.rows.columns
-    used = {(each, data.templates[each].hash) for each in data.rows["template"].unique()} if rendered else {("", "")}
-    current = store.sql(
-        "SELECT template, template_hash FROM snapshot_uses WHERE config = $config AND snapshot = $snapshot", name
-    )
-    if used <= set(current.iter_rows()):
-        return name["snapshot"]
-
-    built.rows.write_parquet(parquet := io.BytesIO(), row_group_size=PART_ROWS)
-    store.append(SNAPSHOTS, [name | about | {"parquet": parquet.getvalue()}])
-    if rendered:
-        store.remember_templates(data.templates.values())
-        for examples in _examples(data):
-            store.append(EXAMPLES, examples.with_columns(**{key: pl.lit(value) for key, value in name.items()}))
-    # Last, so that a snapshot is never the latest before all its rows are there. Later than any other clock, too.
-    latest = max((row["used_ns"] for row in store.records(SNAPSHOT_USES)), default=0)
-    use = name | {"used_ns": max(time.time_ns(), latest + 1)}
-    store.append(SNAPSHOT_USES, [use | {"template": each, "template_hash": digest} for each, digest in used])
-    return name["snapshot"]
+_STORED = "store:"
 
 
-def load(store: Storage, config: str) -> Data | None:
-    found = store.sql(
-        "FROM stored.snapshots SEMI JOIN snapshot_uses USING (config, snapshot) WHERE config = ?", [config]
-    )
+@dataclass(frozen=True)
+class Snapshot:
+    """A dataset as a store holds it."""
+
+    name: str
+    """What SQL calls it, in the column `config`."""
+    id: str
+    """The hash of its content."""
+
+
+def save(store: Storage, data: Data, model_ids: Sequence[str] = ()) -> Snapshot:
+    """Keep `data`, and that these models were run on it. Other renderings of the same rows join one snapshot."""
+    with store.folder.lock("datasets") if store.writable else nullcontext():
+        held = versions(store)
+        version = _place(store, data.name, data.base or data, held)
+        if store.writable:
+            _keep_rows(store, data, version)
+            key = {"config": version.config, "snapshot": version.snapshot}
+            if new := [
+                run for each in model_ids if (run := key | {"model_id": each}) not in store.records(SNAPSHOT_RUNS)
+            ]:
+                store.append(SNAPSHOT_RUNS, new)
+            _keep_use(store, data, version, held)  # Last, so that it is never the latest before its rows are there.
+    if version.name != data.name:
+        note(f"The store holds another dataset named {data.name}, so this one is {version.name} there.")
+    earlier = next((each for each in held if each.name == version.name and each.snapshot != version.snapshot), None)
+    if earlier and store.writable:
+        note(
+            f"{version.name} now means this version. The earlier one is kept as {replace(earlier, latest=False).name}."
+        )
+    return Snapshot(version.name, version.snapshot)
+
+
+def load(store: Storage, name: str) -> Data | None:
+    """The dataset that SQL shows under this name."""
+    named = (each for each in versions(store) if name in (each.name, f"{each.config}@{each.snapshot[:8]}"))
+    version = next(named, None)
+    return read(store, version) if version else None
+
+
+def read(store: Storage, version: Version) -> Data | None:
+    found = store.lookup(SNAPSHOTS, pl.DataFrame({"config": [version.config], "snapshot": [version.snapshot]}))
     if found.is_empty():
         return None
-    row = found.row(0, named=True)
-    templates = {entry["name"]: Template(**entry) for entry in json.loads(row["templates"])}
-    return Data.restored(config, row["kind"], pl.read_parquet(row["parquet"]), templates, json.loads(row["info"]))
+    return replace(restored(found.row(0, named=True)), name=version.name, origin=_STORED + version.snapshot)
 
 
-def _examples(data: Data) -> Iterator[pl.DataFrame]:
-    """The standard columns that the rows have, and the rest of each row as JSON in `other`."""
-    rows, standard = without_bytes(data.rows), {}
-    for column in EXAMPLES.columns.keys() & set(data.rows.columns) - {"config", "snapshot", "other", "template_hash"}:
-        values, wanted = rows[column], _NUMERIC.get(column, pl.String())
-        # A user's own `label` may be words, or `source` a list.
-        if values.dtype.is_nested() == wanted.is_nested() and not values.dtype.is_float():
-            converted = values.cast(wanted, strict=False)
-            if converted.null_count() == values.null_count():
-                standard[column] = pl.col(column).cast(wanted)
-    rest = [column for column in data.rows.columns if column not in standard]
-    shaped = rows.lazy().select(
-        *(
-            standard.get(name, pl.lit(None).alias(name))
-            for name in EXAMPLES.columns
-            if name not in ("other", "template_hash")
-        ),
-        other=pl.struct(pl.selectors.by_name(rest)).struct.json_encode() if rest else None,
-        template_hash=pl.col("template").replace_strict({name: each.hash for name, each in data.templates.items()}),
+def _place(store: Storage, name: str, built: Data, held: list[Version]) -> Version:
+    """The version that `built` is, or is to become."""
+    namesakes = [each for each in reversed(held) if stem(each.config) == stem(name)]
+    namesakes.sort(key=lambda each: each.name != name)
+    for each in namesakes:
+        if built.origin == _STORED + each.snapshot and _is_same(built, read(store, each)):
+            return each
+    snapshot, origin = content_id(built), origin_of(built)
+    new = Version("", snapshot, "", origin, 0, latest=True)
+    latest = [each for each in namesakes if each.latest]
+    for each in namesakes:
+        if each.snapshot == snapshot and (each.latest or each.origin is None):
+            # A copy of a file does not take over the name, or editing the copy would hide the original.
+            owned = each.origin not in (None, FORMAT_1, MERGED)
+            return each if owned else replace(new, config=each.config)
+    for each in latest:
+        if follows(origin, each.origin):
+            return replace(new, config=each.config)
+    for each in latest:
+        if each.origin == MERGED and each.snapshot == content_id(shareable(built)):
+            return replace(new, config=each.config)
+        if each.origin == FORMAT_1 and (built.origin.startswith(REBUILT) or _extends(built, read(store, each))):
+            return replace(new, config=each.config)
+    return replace(new, config=free_name(stem(name) if "@" in name else name, {each.config for each in held}))
+
+
+def _is_same(data: Data, stored: Data | None) -> bool:
+    return stored is not None and content_id(data) == content_id(stored)
+
+
+def _extends(data: Data, stored: Data | None) -> bool:
+    """Whether it has all the stored texts, with their labels. Format 1 did not record where a dataset came from."""
+    if stored is None or stored.kind != data.kind:
+        return False
+    columns = [*(stored.fields or ["prompt"]), *{"label"}.intersection(stored.rows.columns)]
+    if not set(columns) <= set(data.rows.columns) & set(stored.rows.columns):
+        return False
+    old, new = (each.rows.select(pl.struct(columns).struct.json_encode()).to_series() for each in (stored, data))
+    return bool(old.is_in(new.implode()).all())
+
+
+def _keep_rows(store: Storage, data: Data, version: Version) -> None:
+    """Each table is asked for itself, as a repair can have left any one of them short."""
+    built, name = data.base or data, {"config": version.config, "snapshot": version.snapshot}
+    own = "WHERE config = $config AND snapshot = $snapshot"
+    with store.cursor() as connection:
+        kept = connection.execute(f"SELECT 1 FROM {store.log(SNAPSHOTS).query()} {own}", name).fetchall()
+        counting = f"SELECT (template, template_hash), count(*) FROM {store.log(EXAMPLES).query()} {own} GROUP BY ALL"
+        counts = dict(connection.execute(counting, name).fetchall())
+    if not kept:
+        store.append(SNAPSHOTS, [name | snapshot_row(built) | {"shared_as": content_id(shareable(built))}])
+    if _is_rendered(data):
+        store.remember_templates(data.templates.values())
+        sizes = data.rows.group_by("template").agg(pl.col("id").n_unique()).iter_rows()
+        if any(counts.get((each, data.templates[each].hash), 0) < size for each, size in sizes):
+            for examples in example_rows(data):
+                store.append(EXAMPLES, examples.with_columns(**{key: pl.lit(value) for key, value in name.items()}))
+
+
+def _keep_use(store: Storage, data: Data, version: Version, held: list[Version]) -> None:
+    used = (
+        {(each, data.templates[each].hash) for each in data.rows["template"].unique()}
+        if _is_rendered(data)
+        else {("", "")}
     )
-    return (shaped.slice(start, PART_ROWS).collect() for start in range(0, len(rows), PART_ROWS))
+    name = {"config": version.config, "snapshot": version.snapshot}
+    uses = sorted(
+        (row for row in store.records(SNAPSHOT_USES) if name.items() <= row.items()), key=lambda row: row["used_ns"]
+    )
+    if version in held and used <= {row["template"]: row["template_hash"] for row in uses}.items():
+        return
+    # Later than any other clock, unless it is an earlier version, which must stay one.
+    now = max([time.time_ns(), *(each.used_ns + 1 for each in held)]) if version.latest else version.used_ns + 1
+    use = name | {"used_ns": now, "origin": version.origin or MERGED}
+    store.append(SNAPSHOT_USES, [use | {"template": each, "template_hash": digest} for each, digest in used])
+
+
+def _is_rendered(data: Data) -> bool:
+    return bool(data.templates) and "prompt" in data.rows.columns

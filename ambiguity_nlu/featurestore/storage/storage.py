@@ -93,13 +93,10 @@ class Storage:
         return held[1]
 
     def remember_templates(self, templates: Iterable[Template]) -> None:
-        rows = [
-            {"template": template.name, "template_hash": template.hash, "text": template.text, "chat": template.chat}
-            for template in set(templates)
-        ]
+        rows = [template.row() for template in set(templates)]
         if self.writable:
             known = self.records(TEMPLATES)
-            self.append(TEMPLATES, [row for row in rows if not any(row.items() <= each.items() for each in known)])
+            self.append(TEMPLATES, [row for row in rows if row not in known])
 
     def log(self, table: Table) -> Log:
         return self._logs[table.name]

@@ -10,9 +10,12 @@ from typing import Any
 import duckdb
 
 from ambiguity_nlu.errors import BadInput, DamagedStore
+from ambiguity_nlu.featurestore.storage.dataset_columns import references, renamed
 from ambiguity_nlu.featurestore.storage.log import Log
 from ambiguity_nlu.featurestore.storage.tables import TABLES
+from ambiguity_nlu.featurestore.storage.tables.core import FORMAT_1, SNAPSHOT_RUNS
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
+from ambiguity_nlu.sql_text import identifier
 
 _ABOUT = "model, model_id, dtype, layer, pooling, stack, truncation, method, token"
 _VECTOR = "stored_vector(segment, layer, row) AS vector"
@@ -22,6 +25,22 @@ VIEWS = {
                CASE WHEN pooling = 'none' THEN step END AS token
         FROM (SELECT *, unnest(range(tokens))::INTEGER AS step FROM stored.keys)
         LEFT JOIN (SELECT model_id, model, dtype FROM stored.models) USING (model_id)""",
+    "stored.versions": f"""
+        SELECT config, snapshot, snapshot = arg_max(snapshot, used) OVER (PARTITION BY config) AS latest,
+               if(latest, config, config || '@' || left(snapshot, 8)) AS name,
+               snapshot = arg_max(snapshot, used_in_1) OVER (PARTITION BY config) AS latest_in_1
+        FROM (SELECT config, snapshot, max(used_ns) AS used, max(used_ns) FILTER (origin = '{FORMAT_1}') AS used_in_1
+              FROM stored.snapshot_uses GROUP BY ALL)""",
+    "stored.renderings": """
+        SELECT config, snapshot, name, latest, template, arg_max(template_hash, used_ns) AS template_hash
+        FROM stored.snapshot_uses JOIN stored.versions USING (config, snapshot) GROUP BY ALL""",
+    # A result from format 1 names no snapshot, and belongs to the one that was then the latest.
+    "stored.refs": """
+        SELECT config || '@' || snapshot AS reference, config, snapshot, name, latest FROM stored.versions
+        UNION ALL SELECT config || '@', config, snapshot, name, latest FROM stored.versions WHERE latest_in_1""",
+    "example_versions": """
+        SELECT own.* REPLACE (name AS config), latest
+        FROM stored.examples AS own JOIN stored.renderings USING (config, snapshot, template, template_hash)""",
     "activations": f"SELECT {_ABOUT}, prompt_hash, template, template_hash, prompt, {_VECTOR} FROM stored.places",
     # Joined before `vector` is named, so that the join neither reads nor holds vectors.
     "features": f"""
@@ -41,6 +60,7 @@ def new_connection() -> duckdb.DuckDBPyConnection:
 def connect(logs: Mapping[str, Log], query: str = "") -> duckdb.DuckDBPyConnection:
     """A connection to the store as it is now. Given a query, it has just the views that the query names."""
     definitions = {table.name: _public(table) for table in TABLES.values() if table.name != "keys"} | VIEWS
+    definitions["stored.cited"] = _cited()
     names = [*definitions, *(f"stored.{name}" for name in TABLES)]
     connection, made = new_connection(), set()
     connection.execute("CREATE SCHEMA stored")
@@ -81,11 +101,27 @@ def connected(logs: Mapping[str, Log], query: str) -> Iterator[duckdb.DuckDBPyCo
 def _public(table: Table) -> str:
     if table.view:
         return table.view
+    rows = f"FROM stored.{table.name}"
+    if terms := renamed(table, "earlier"):
+        earlier = "SELECT map_from_entries(list((reference, name))) AS earlier FROM stored.refs WHERE NOT latest"
+        rows = f"SELECT own.* REPLACE ({', '.join(terms)}) {rows} AS own, ({earlier})"
     if "model_id" in table.columns and "model" not in table.columns:
         names = "SELECT model_id, model FROM stored.models"
         columns = "coalesce(model, model_id) AS model, own.*"
-        return f"SELECT {columns} FROM stored.{table.name} AS own LEFT JOIN ({names}) USING (model_id)"
-    return f"FROM stored.{table.name}"
+        return f"SELECT {columns} FROM ({rows}) AS own LEFT JOIN ({names}) USING (model_id)"
+    return rows
+
+
+def _cited() -> str:
+    """The names of the datasets that stored results were made from."""
+    parts = ["SELECT '' AS reference"]
+    for table in TABLES.values():
+        if table is not SNAPSHOT_RUNS and any(table.datasets.values()):
+            columns = ", ".join(identifier(name) for pair in table.datasets.items() for name in pair if name)
+            parts.append(
+                f"SELECT unnest({references(table)}) FROM (SELECT DISTINCT {columns} FROM stored.{table.name})"
+            )
+    return f"SELECT name FROM stored.refs SEMI JOIN ({' UNION ALL '.join(parts)}) USING (reference)"
 
 
 def _named_in(query: str, names: list[str]) -> list[str]:

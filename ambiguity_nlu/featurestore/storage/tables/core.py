@@ -2,6 +2,9 @@
 
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 
+FORMAT_1 = "format 1"
+"""The origin of a dataset that was stored before origins were recorded."""
+
 KEYS = Table(
     "keys",
     {
@@ -82,9 +85,13 @@ SNAPSHOTS = Table(
         "info": "VARCHAR",
         "templates": "VARCHAR",
         "parquet": "BLOB",
+        "annotations": "BLOB",
+        "shared_as": "VARCHAR",
     },
     key=("config", "snapshot"),
-    view="SELECT * EXCLUDE (parquet) FROM stored.snapshots",
+    view="""SELECT name, latest, own.* EXCLUDE (parquet, annotations, shared_as)
+            FROM stored.snapshots AS own LEFT JOIN stored.versions USING (config, snapshot)""",
+    defaults={"shared_as": "snapshot"},
 )
 
 SNAPSHOT_USES = Table(
@@ -95,15 +102,19 @@ SNAPSHOT_USES = Table(
         "template": "VARCHAR",
         "template_hash": "VARCHAR",
         "used_ns": "BIGINT",
+        "origin": "VARCHAR",
     },
     key=("config", "snapshot", "template", "template_hash", "used_ns"),
     # What is current: each config's latest snapshot, and in it the latest text of each template.
-    view="""
-        SELECT config, snapshot, template, arg_max(template_hash, used_ns) AS template_hash
-        FROM stored.snapshot_uses SEMI JOIN (
-            SELECT config, arg_max(snapshot, used_ns) AS snapshot FROM stored.snapshot_uses GROUP BY config
-        ) USING (config, snapshot)
-        GROUP BY ALL""",
+    view="SELECT config, snapshot, template, template_hash FROM stored.renderings WHERE latest",
+    defaults={"origin": f"'{FORMAT_1}'"},
+)
+
+SNAPSHOT_RUNS = Table(
+    "snapshot_runs",
+    {"config": "VARCHAR", "snapshot": "VARCHAR", "model_id": "VARCHAR"},
+    key=("config", "snapshot", "model_id"),
+    datasets={"snapshot": "config"},
 )
 
 EXAMPLES = Table(
@@ -128,7 +139,10 @@ EXAMPLES = Table(
         "template_hash": "VARCHAR",
     },
     key=("config", "snapshot", "id", "template", "template_hash"),
-    view="FROM stored.examples SEMI JOIN snapshot_uses USING (config, snapshot, template, template_hash)",
+    # An earlier version shows only while results that were made from it are there to be joined.
+    view="""SELECT own.* REPLACE (name AS config)
+            FROM stored.examples AS own JOIN (FROM stored.renderings WHERE latest OR name IN (FROM stored.cited))
+            USING (config, snapshot, template, template_hash)""",
 )
 
-TABLES = [KEYS, MODELS, ALIASES, TEMPLATES, SNAPSHOTS, SNAPSHOT_USES, EXAMPLES]
+TABLES = [KEYS, MODELS, ALIASES, TEMPLATES, SNAPSHOTS, SNAPSHOT_USES, SNAPSHOT_RUNS, EXAMPLES]
