@@ -193,7 +193,7 @@ class FeatureStore(Storage):
         """Extract a dataset's prompts and snapshot its rows, which then show in the `features` view."""
         data, model = Door(snapshot=self.dataset).prompted(data, None), self.model(model)
         counts = self.extract(data, model, layers, pooling or model.default_pooling, None, truncate, shard=shard)
-        self.snapshot(data)
+        self.snapshot(data, model.id)
         return counts
 
     def request(
@@ -244,9 +244,9 @@ class FeatureStore(Storage):
         self.counted(counts)
         return logprobs
 
-    def snapshot(self, data: Data) -> str:
-        """Keep a dataset's rows as its config's latest snapshot, and return their content hash."""
-        return snapshots.save(self, data)
+    def snapshot(self, data: Data, *model_ids: str) -> snapshots.Snapshot:
+        """Keep a dataset's rows, and note which models were run on them. Returns its name in SQL, and its id."""
+        return snapshots.save(self, data, model_ids)
 
     def dataset(self, config: str) -> Data | None:
         """A config's latest snapshot."""
