@@ -44,7 +44,9 @@ def sweep(architectures, keep):
     for paths, names in sorted(families.items(), key=lambda family: -len(family[1])):
         click.echo(f"| {' | '.join(paths)} | {len(names)} | {', '.join(names)} |")
         counts[next((worst for worst in (*FAULTS, "refused") if worst in paths), "served")] += len(names)
-    click.echo(f"\nNot built, or not run on text alone by transformers {transformers.__version__}: {', '.join(unbuilt)}")
+    click.echo(
+        f"\nNot built, or not run on text alone by transformers {transformers.__version__}: {', '.join(unbuilt)}"
+    )
     click.echo(
         f"Of {counts.total()} architectures, {counts['served']} are served, {counts['refused']} refused in whole or "
         f"in part, {counts['WRONG']} wrong, and {counts['TRACEBACK']} give a traceback."

@@ -1,6 +1,7 @@
 """One checkpoint's states, surprisal and greedy samples, against plain transformers on each input alone."""
 
 import traceback
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +16,16 @@ from ambiguity_nlu.featurestore.engine.states import reader_of
 from tests.families.shrink import head_of
 from tests.plain_generation import forced
 
-PROMPTS = ["Bank", "Band", "Banks", "Banking", "Banked it", "A bank is a slope", "A bank is a slope, or a firm", "A bank is a firm, or a slope."]
+PROMPTS = [
+    "Bank",
+    "Band",
+    "Banks",
+    "Banking",
+    "Banked it",
+    "A bank is a slope",
+    "A bank is a slope, or a firm",
+    "A bank is a firm, or a slope.",
+]
 """A token a byte. Together the short ones are longer than the window, and the long ones each are."""
 NEW_TOKENS = 5
 NO_HEAD = "not a language model"
@@ -34,7 +44,7 @@ class Comparison:
     def run(self, ids, decoded=()):
         inputs = {"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids), dtype=torch.long)}
         if self.encodes:
-            inputs["decoder_input_ids"] = torch.tensor([[1, *decoded]])
+            inputs |= {"decoder_input_ids": torch.tensor([[1, *decoded]]), "use_cache": False}
         return self.plain(**inputs, output_hidden_states=True, return_dict=True)
 
     def logits(self, ids, tokens):
@@ -45,11 +55,13 @@ class Comparison:
     def layers(self, ids, pooling):
         output = self.run(ids)
         half = "" if not self.encodes else "decoder_" if pooling == "last" else "encoder_"
-        return [_pooled(state, pooling) for state in output[f"{half}hidden_states"]]
+        return [_pooled(state, len(ids), pooling) for state in output[f"{half}hidden_states"]]
 
     def states(self):
         for pooling in "last", "mean":
-            expected = [torch.stack(layer) for layer in zip(*(self.layers(ids, pooling) for ids in self.ids), strict=True)]
+            expected = [
+                torch.stack(layer) for layer in zip(*(self.layers(ids, pooling) for ids in self.ids), strict=True)
+            ]
             widths = np.array([layer.shape[1] for layer in expected])
             for width in set(widths):
                 layers = np.flatnonzero(widths == width).tolist()
@@ -72,7 +84,9 @@ class Comparison:
         for batch in read_with_answers(loaded, self.ids, answers, [1], "last"):
             for number, vector, sums in zip(batch.prompts, batch.vectors[0], batch.logprobs, strict=True):
                 _assert_near(vector, self.layers(self.ids[number], "last")[1])
-                np.testing.assert_allclose(sums, [scores[2 * number + n].tokens.sum() for n in (0, 1)], atol=1e-3, rtol=1e-4)
+                np.testing.assert_allclose(
+                    sums, [scores[2 * number + n].tokens.sum() for n in (0, 1)], atol=1e-3, rtol=1e-4
+                )
         return fastest_way(loaded, 1).layout if self.encodes else reader_of(loaded).layout(1)
 
     def samples(self):
@@ -81,19 +95,40 @@ class Comparison:
         loaded, samples = self.load(head=True), {}
         jobs = [(ids, 0) for ids in self.ids]
         greedy = Decoding(top_k=1)
-        sampler.sample(loaded, jobs, samples.__setitem__, decoding=greedy, stop="eos", max_new_tokens=NEW_TOKENS, seed=0)
+        sampler.sample(
+            loaded, jobs, samples.__setitem__, decoding=greedy, stop="eos", max_new_tokens=NEW_TOKENS, seed=0
+        )
         for number, ids in enumerate(self.ids):
             tokens = samples[number].tokens
-            logits = self.logits(ids, tokens[:-1])
-            if self.plain.config.model_type == "marian":
-                logits[:, self.plain.config.pad_token_id] = -torch.inf
-            # Rounding may decide between two tokens that all but tie.
-            assert (logits.amax(-1) - logits[range(len(tokens)), tokens]).max() < 1e-4, "a token is not the likeliest"
+            assert any(self.likeliest(logits, tokens) for logits in self.either(ids, tokens[:-1])), "not the likeliest"
         # Greedy rows never fork, and seldom end early.
-        prompts, paths = self.ids * 2, [[70, 71 + number % 3, 72, 73][: 2 + number % 3] for number in range(2 * len(self.ids))]
+        prompts = self.ids * 2
+        paths = [[70, 71 + number % 3, 72, 73][: 2 + number % 3] for number in range(len(prompts))]
         for ids, path, found in zip(prompts, paths, forced(loaded, prompts, paths), strict=True):
-            torch.testing.assert_close(found.softmax(-1), self.logits(ids, path).softmax(-1), atol=1e-6, rtol=2e-3)
+            near = partial(torch.allclose, found.softmax(-1), atol=1e-6, rtol=2e-3)
+            assert any(near(logits.softmax(-1)) for logits in self.either(ids, path)), "other probabilities"
         return fastest_way(loaded, 1)
+
+    def either(self, ids, tokens):
+        """The logits of one pass, and those of `generate`. In a few models they differ beyond a window."""
+        yield self.logits(ids, tokens)
+        if not self.encodes:
+            yield torch.cat(
+                self.plain.generate(
+                    input_ids=torch.tensor([ids]),
+                    attention_mask=torch.ones(1, len(ids), dtype=torch.long),
+                    prefix_allowed_tokens_fn=lambda _, read: [[*tokens, 70][len(read) - len(ids)]],
+                    max_new_tokens=len(tokens) + 1,
+                    output_logits=True,
+                    return_dict_in_generate=True,
+                ).logits
+            )
+
+    def likeliest(self, logits, tokens):
+        """Rounding may decide between two tokens that all but tie."""
+        if self.plain.config.model_type == "marian":
+            logits[:, self.plain.config.pad_token_id] = -torch.inf
+        return (logits.amax(-1) - logits[range(len(tokens)), tokens]).max() < 1e-4
 
     def generates(self):
         if not self.plain.can_generate():
@@ -120,10 +155,10 @@ class Comparison:
         return found
 
 
-def _pooled(state, pooling):
+def _pooled(state, length, pooling):
     state = state[0] if isinstance(state, tuple) else state
     tokens = state[0].flatten(1) if len(state) == 1 else torch.cat(tuple(state[:, 0]), -1)
-    return tokens[-1] if pooling == "last" else tokens.mean(0)
+    return tokens[:length][-1] if pooling == "last" else tokens[:length].mean(0)
 
 
 def _assert_near(found, expected):

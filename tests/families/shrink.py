@@ -22,7 +22,7 @@ VOCABULARY = 300
 LAYERS = 4
 WINDOW = 12
 """Every window and threshold of length, so that short prompts reach past it."""
-MOST_PARAMETERS = 30_000_000
+MOST_PARAMETERS = 110_000_000
 DEPTH = r"(num_|n_)?(hidden_|encoder_|decoder_)?layers?|num_blocks|depth"
 SIZES = {
     r"(src_|tgt_|decoder_|unpadded_)?vocab_size(_per_layer_input)?": VOCABULARY,
@@ -34,6 +34,8 @@ SIZES = {
     r"(.*_)?(key_value|kv)_heads|num_query_groups|linear_num_key_heads": 2,
     r"qk_head_dim": 32,
     r"(.*_)?(head_dim|head_size|headdim|d_head|dim_head)|d_kv|kv_channels|(.*_)?(d_state|state_size)": 16,
+    # With few heads, an indexer's scores tie, and rounding picks the keys.
+    r"index(er)?_n(um)?_heads": 32,
     r"(mamba_n|mamba_num|n_mamba)_heads": 8,
     r"(.*_)?heads?": 4,
     r"rotary_dim|.*_rank|hc_lowrank|hidden_size_per_layer_input": 16,
@@ -47,34 +49,62 @@ SIZES = {
 }
 """The first pattern that a config's field matches gives its size, unless its default is smaller."""
 SPECIAL_TOKENS = {"pad": 0, "bos": 1, "eos": 2, "decoder_start": 1}
-UNSET = "head_dim|num_key_value_heads|vocab_size|n_(routed|shared)_experts|num_experts_per_tok|sliding_window|indexer_.*"
+UNSET = "head_dim|num_key_value_heads|vocab_size|n_(routed|shared)_experts|num_experts_per_tok|sliding_window"
 """Fields that some defaults leave out although the model needs them."""
 _THREE_AXES = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}}
 _ROTARY = {"rope_parameters": {"full_attention": _THREE_AXES["rope_parameters"] | {"mrope_section": [3, 3, 2]}}}
 OWN = {
-    **dict.fromkeys(["qwen2_vl_text", "qwen2_5_vl_text", "glm4v_text", "glm_ocr_text", "paddleocr_vl_text"], _THREE_AXES),
+    **dict.fromkeys(
+        ["qwen2_vl_text", "qwen2_5_vl_text", "glm4v_text", "glm_ocr_text", "paddleocr_vl_text"], _THREE_AXES
+    ),
     **dict.fromkeys(["qwen2_5_omni_text", "hunyuan_vl_text"], _THREE_AXES),
-    **dict.fromkeys(["qwen2_5_omni_thinker", "qwen3_omni_moe_thinker"], {"vision_start_token_id": 280}),
+    "qwen2_5_omni_thinker": {"vision_start_token_id": 280},
+    "qwen3_omni_moe_thinker": {"vision_start_token_id": 280},
     "glm4v_moe_text": _THREE_AXES | {"head_dim": 32},
     "ernie4_5_vl_moe_text": {"rope_parameters": _ROTARY["rope_parameters"]["full_attention"]},
     "cohere_compass_text": _ROTARY,
     "chameleon": {"vocabulary_map": {"<image>": 299, "IMGIMGAZ": 298}},
-    "dbrx": {"attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0}, "ffn_config": {"ffn_hidden_size": 128}},
+    "dbrx": {
+        "attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0},
+        "ffn_config": {"ffn_hidden_size": 128},
+    },
     "deepseek_ocr2_text": {"mlp_layer_types": ["dense", "sparse"] * 2},
-    "dory": {"n_input_layers": 1, "n_output_layers": 1},
-    "esmc": {"num_key_value_heads": 4},
+    "esmc": {"num_key_value_heads": 4, "vocab_size": VOCABULARY},
     "gemma3n_text": {"layer_types": ["sliding_attention", "full_attention"] * 2},
     "gemma4_text": {"global_head_dim": 32},
     "gemma4_unified_text": {"global_head_dim": 32},
-    "kolibri1_1": {"kv_source_layers": [0, 1, 2, 1], "index_layers": [1]},
+    "kolibri1_1": {"kv_source_layers": [0, 1, 2, 1], "index_layers": [1], "index_num_heads": 2},
     "layoutlmv3": {"coordinate_size": 12, "shape_size": 8},
+    "lfm2": {"layer_types": ["conv", "full_attention"] * 2},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
+    "t5": {"decoder_start_token_id": 1},
+    "qwen4_exp_text": {
+        "indexer_n_heads": 32,
+        "indexer_kv_heads": 1,
+        "indexer_head_dim": 16,
+        "indexer_budget": WINDOW,
+        "indexer_compress_ratio": 2,
+    },
+    "bamba": {"attn_layer_indices": [1, 3]},
+    "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"] * 2},
+    "glm5_next_text": {"index_kpool": 4},
+    "dots3_note_text": {
+        "swa_num_attention_heads": 4,
+        "swa_num_key_value_heads": 4,
+        "swa_q_lora_rank": 16,
+        "swa_kv_lora_rank": 16,
+    },
     "lilt": {"hidden_size": 96},
     "mamba2": {"num_heads": 8},
     "mistral4": {"head_dim": 32},
     "xlstm": {"hidden_size": 128, "embedding_dim": 128},
     "zamba": {"layers_block_type": ["linear_attention", "hybrid"] * 2, "attention_hidden_size": 128},
-    "zamba2": {"attention_hidden_size": 128, "attention_head_dim": 32, "num_key_value_heads": 4, "hybrid_layer_ids": [1]},
+    "zamba2": {
+        "attention_hidden_size": 128,
+        "attention_head_dim": 32,
+        "num_key_value_heads": 4,
+        "hybrid_layer_ids": [1],
+    },
     "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
     "reformer": {"axial_pos_embds_dim": [32, 32], "hash_seed": 0},
     "xmod": {"default_language": "en_XX"},
@@ -125,7 +155,7 @@ def _shrunk(config, way):
             kept = _varied(value) if shallow else value
             changed[name] = [_size(name, entry) for entry in kept]
         elif way == "filled" and value is None and re.fullmatch(UNSET, name):
-            changed[name] = _size(name, VOCABULARY) if name != "indexer_compress_ratio" else 2
+            changed[name] = _size(name, VOCABULARY)
         elif (shallow or not re.search("layer|depth", name)) and (size := _size(name, value)) != value:
             changed[name] = size
     if "kv_lora_rank" in fields:  # Latent attention gives every head keys of its own.

@@ -96,7 +96,9 @@ def decoder_opening(module: Any) -> list[int]:
     """What an encoder-decoder's output begins with. BART's and mBART's have a second token, such as the language."""
     settings = getattr(module, "generation_config", None) or GenerationConfig.from_model_config(module.config)
     starts = settings.decoder_start_token_id, getattr(module.config, "decoder_start_token_id", None)
-    start = next((token for token in (*starts, settings.bos_token_id) if token is not None), None)
+    # T5 is trained to start from its padding token, which its config's defaults leave unsaid.
+    usual = module.config.pad_token_id if module.config.model_type == "t5" else None
+    start = next((token for token in (*starts, settings.bos_token_id, usual) if token is not None), None)
     if start is None:
         raise ModelError("The model's config has no decoder_start_token_id. Add the one that it was trained with.")
     return [start] if settings.forced_bos_token_id is None else [start, settings.forced_bos_token_id]

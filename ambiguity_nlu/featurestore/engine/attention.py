@@ -14,7 +14,7 @@ from transformers import AttentionInterface
 from ambiguity_nlu.featurestore.engine.architectures import configs_of
 
 NAME = "ambiguity_nlu"
-HARMLESS = {"position_ids", "cache_position"}
+HARMLESS = {"position_ids", "cache_position", "logits_to_keep"}
 """Tensors that models pass along, and that attention does not read."""
 
 

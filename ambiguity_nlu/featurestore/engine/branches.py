@@ -40,15 +40,11 @@ class Branches(Protocol):
 class PlainBranches:
     """As `generate` does it: a decoder's prompts are padded on the left, and the cache is the model's own."""
 
-    def __init__(
-        self, loaded: Loaded, prompts: Sequence[Tokens], most_rows: int, most_steps: int, cached: bool
-    ) -> None:
-        self.module, self.encodes, self.cached = loaded.module, loaded.trial.encodes, cached
-        self.held = most_rows * (len(prompts[0]) + most_steps)
+    def __init__(self, loaded: Loaded, prompts: Sequence[Tokens], held: int, padded: bool, cached: bool) -> None:
+        self.module, self.encodes, self.held, self.cached = loaded.module, loaded.trial.encodes, held, cached
         inputs = padded_inputs(self.module, prompts, left=not self.encodes)
         self.ids, self.mask = inputs["input_ids"], inputs["attention_mask"]
-        takes_positions = "position_ids" in inspect.signature(self.module.forward).parameters
-        self.shifted = takes_positions and len(prompts[-1]) < len(prompts[0])
+        self.positioned = padded and "position_ids" in inspect.signature(self.module.forward).parameters
         self.cache: Any = None
 
     def start(self) -> Tensor:
@@ -78,7 +74,7 @@ class PlainBranches:
         inputs: dict[str, Any] = {"attention_mask": self.mask, "use_cache": self.cached}
         if self.encodes:
             inputs["encoder_outputs"] = self.encoded
-        elif self.shifted:
+        elif self.positioned:
             inputs["position_ids"] = (self.mask.cumsum(1) - 1).clamp_(min=0)
         if module._supports_logits_to_keep():
             inputs["logits_to_keep"] = 1

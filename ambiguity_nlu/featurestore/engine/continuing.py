@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine.branches import Branches, PlainBranches, fork
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.layouts import Layout
@@ -28,18 +29,24 @@ class Way:
     def branches(self, loaded: Loaded, prompts: Sequence[Tokens], most_rows: int, most_steps: int) -> Branches:
         if self.layout is Layout.PACKED:
             return SharedBranches(loaded, prompts, most_rows, most_steps)
-        return PlainBranches(loaded, prompts, most_rows, most_steps, self.cached)
+        held = most_rows * (len(prompts[0]) + most_steps)
+        return PlainBranches(loaded, prompts, held, self.layout is Layout.PADDED, self.cached)
 
 
 def fastest_way(loaded: Loaded, length: int) -> Way:
     """For sequences of up to this length, with their prompts."""
     trial = loaded.trial
     reach = {Layout.PACKED: trial.reach.packed, Layout.PADDED: trial.reach.padded}
-    ways = [Way(layout) for layout in Layout] + [Way(Layout.PADDED, cached=False), Way(Layout.EQUAL, cached=False)]
+    ways = [Way(layout) for layout in Layout] + [Way(layout, False) for layout in Layout if layout is not Layout.PACKED]
     for way in ways:
         if length <= reach.get(way.layout, length) and trial.passes(f"samples, {way}", partial(_is_right, loaded, way)):
             return way
-    return Way(Layout.ALONE, cached=False)
+    if loaded.module.dtype == torch.float32:  # In half precision the cause may be rounding alone.
+        raise ModelError(
+            f"In transformers, {type(loaded.module).__name__} gives a token another probability once more tokens "
+            "follow it, so its scores and samples are not defined. Use another model."
+        )
+    return ways[-1]
 
 
 def mixes(loaded: Loaded) -> bool:

@@ -60,7 +60,7 @@ class Stack:
     output_class: type
 
     @classmethod
-    def inspect(cls, entry: Any, module: Any, inputs: dict[str, Any]) -> "Stack":
+    def inspect(cls, entry: Any, module: Any, config: Any, inputs: dict[str, Any]) -> "Stack":
         """Find the blocks by running `inputs` once and comparing what enters them with `hidden_states`."""
         candidates = [child for child in module.modules() if isinstance(child, nn.ModuleList)]
         entered: dict[nn.Module, Tensor] = {}
@@ -86,7 +86,7 @@ class Stack:
             and is_state(getattr(output, "last_hidden_state", None), final)
             and all(is_state(entered.get(block), state) for block, state in zip(blocks, earlier, strict=True))
         )
-        form = StateForm.of(entry.config, states)
+        form = StateForm.of(config, states)
         widths = [form.by_token(state, _ids(inputs)).shape[-1] for state in states]
         return cls(entry, module, form, widths, next(matching, []), type(output))
 

@@ -42,12 +42,11 @@ class Reader:
         self.decoder: Stack | None = None
         inputs = padded_inputs(module, trial.inputs()[:1])
         with text_alone(module):
-            if not trial.encodes:
-                self.stack = Stack.inspect(body := _body(module), body, inputs)
-                return
-            self.stack = Stack.inspect(module.get_encoder(), module.get_encoder(), inputs)
-            start = as_input(module, [decoder_opening(module)[:1]])
-            self.decoder = Stack.inspect(module.base_model, module.get_decoder(), inputs | {"decoder_input_ids": start})
+            first = module.get_encoder() if trial.encodes else _body(module)
+            self.stack = Stack.inspect(first, first, module.config, inputs)
+            if trial.encodes:
+                inputs["decoder_input_ids"] = as_input(module, [decoder_opening(module)[:1]])
+                self.decoder = Stack.inspect(module.base_model, module.get_decoder(), module.config, inputs)
 
     def read(self, prompts: Sequence[Tokens], layers: Sequence[int], pooling: str) -> Iterator[Batch]:
         """Every prompt once, in whatever order is fastest."""

@@ -122,7 +122,7 @@ class Trial:
 
         if self.encodes:
             read = as_input(self.module, [[*architectures.decoder_opening(self.module), *tokens[-TAIL:]]])
-            output = module(**inputs, decoder_input_ids=read)
+            output = module(**inputs, decoder_input_ids=read, use_cache=False)
             states = by_token(output.encoder_hidden_states, ids), by_token(output.decoder_hidden_states, read)
         else:
             output = module(**inputs)
