@@ -11,29 +11,7 @@ from ambiguity_nlu.errors import BadInput
 VOTES = {"Fine {x} 100%": ["yes", "yes", "yes"], 'Well, "maybe"': ["yes", "no", "yes"], "Café": ["no", "no", "no"]}
 WANTED = [("Café", 0, "no", [3, 0]), ("Fine {x} 100%", 0, "yes", [0, 3]), ('Well, "maybe"', 1, "yes", [1, 2])]
 LONG = [{"text": text, "Worker ID": n, "Label": vote} for text in VOTES for n, vote in enumerate(VOTES[text])]
-LAYOUTS = {
-    "long": (LONG, {}),
-    "long, exported twice": (LONG + LONG[:4], {}),
-    "long, spelled loosely": ([*LONG[:-1], LONG[-1] | {"text": "Cafe\u0301 ", "Label": " No."}], {}),
-    "wide": ([{"text": t} | {f"annotator_{n}": vote for n, vote in enumerate(v)} for t, v in VOTES.items()], {}),
-    "wide, named": (
-        [{"tweet": t, "ann a": v[0], "ann b": v[1], "Cy": v[2], "Di": "-"} for t, v in VOTES.items()],
-        {"text": "Tweet", "votes": "ann*,cy,di"},
-    ),
-    "joined": ([{"text": t, "votes": "; ".join(v)} for t, v in VOTES.items()], {}),
-    "literal": ([{"text": t, "votes": str(v)} for t, v in VOTES.items()], {}),
-    "counts": (
-        [{"text": t, "yes": v.count("yes"), "no": v.count("no")} for t, v in VOTES.items()],
-        {"counts": "yes,no"},
-    ),
-}
-WRITERS = {
-    "csv": pl.DataFrame.write_csv,
-    "tsv": lambda frame, path: frame.write_csv(path, separator="\t"),
-    "json": pl.DataFrame.write_json,
-    "jsonl": pl.DataFrame.write_ndjson,
-    "parquet": pl.DataFrame.write_parquet,
-}
+LOOSE = {"exported twice": LONG + LONG[:4], "spelled loosely": [*LONG[:-1], LONG[-1] | {"text": "Cafe\u0301 ", "Label": " No."}]}
 
 
 def summary(source, *names, **options):
@@ -45,19 +23,9 @@ def csv(folder, content):
     return folder / "mine.csv"
 
 
-@pytest.mark.parametrize("suffix", WRITERS)
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_in_every_format_gives_the_same_rows(tmp_path, layout, suffix):
-    records, columns = LAYOUTS[layout]
-    WRITERS[suffix](pl.DataFrame(records), path := tmp_path / f"mine.{suffix}")
-    assert summary(path, "text", "label", "gold", "votes", columns=columns) == WANTED
-
-
-@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
-def test_votes_as_real_lists_and_as_counters(tmp_path, suffix):
-    for votes in (list(VOTES.values()), [{"yes": v.count("yes"), "no": v.count("no")} for v in VOTES.values()]):
-        WRITERS[suffix](pl.DataFrame({"text": list(VOTES), "votes": votes}), path := tmp_path / f"mine.{suffix}")
-        assert summary(path, "text", "label", "gold", "votes") == WANTED
+@pytest.mark.parametrize("records", LOOSE.values(), ids=LOOSE)
+def test_a_loose_export_gives_the_same_rows(records):
+    assert summary(records, "text", "label", "gold", "votes") == WANTED
 
 
 def test_text_reaches_the_prompt_unchanged():

@@ -8,7 +8,11 @@ import pytest
 
 from ambiguity_nlu.api.build import build
 from ambiguity_nlu.api.load_data import load_data
+from ambiguity_nlu.builders.config_building import config_items
+from ambiguity_nlu.builders.door import Door
 from ambiguity_nlu.builders.manifest import read_manifest
+from ambiguity_nlu.builders.scheme import Scheme
+from ambiguity_nlu.builders.sources import Sources
 from ambiguity_nlu.catalog.configs import CONFIGS, WHOLE
 
 SMALL = [name for name in CONFIGS if not CONFIGS[name].large and name not in WHOLE]
@@ -119,3 +123,35 @@ def test_psychometric_measures(sources, data):
         rows = data[name].rows
         per_word = rows.select((pl.col("judgements") / pl.col("controls")).list.mean()).to_series()
         assert per_word.to_list() == pytest.approx(rows["response"].to_list())
+
+
+def test_every_item_of_a_config_has_the_prompt_that_it_has_in_the_config(folder, data):
+    whole = load_data("chaosnli-snli", every_item=True, folder=folder)
+    assert (whole.name, whole.rows.height, whole.annotations.height) == ("chaosnli-snli-all", 1514, 151_400)
+    assert data["chaosnli-snli"].rows.join(whole.rows, ["id", "split", "prompt"], "anti").is_empty()
+
+
+def test_the_whole_configs_have_their_listed_sizes(sources):
+    found = Sources.of(sources)
+    assert all(config_items(name, found).rows.height == each.rows for name, each in WHOLE.items() if not each.large)
+
+
+def test_corpora_with_annotators_are_the_same_as_a_users_own_files(sources, data):
+    ratings = Door(columns={"label": "offensiveness", "annotator": "user_id"}, scheme=Scheme("ordinal"))
+    own = {"md-agreement": Door().annotated(sources / "md-agreement")}
+    own["popquorn"] = ratings.annotated(sources / "popquorn/raw_data.csv")
+    for name, sizes in {"md-agreement": (10_753, 819, 53_765), "popquorn": (1500, 262, 13_036)}.items():
+        for each in (own[name], data[name]):
+            assert (each.rows.height, each.annotations["annotator"].n_unique(), each.annotations.height) == sizes
+        assert own[name].rows.select("id", "votes", "label").sort("id").equals(data[name].rows["id", "votes", "label"].sort("id"))
+    rows = data["md-agreement"].rows
+    assert rows["split"].value_counts(sort=True)["count"].to_list() == [6592, 3057, 1104]
+    assert ((rows["votes"].list.max() < 5).sum(), (rows["votes"].list.max() == 3).sum()) == (6218, 3062)
+    assert not {"gender", "race", "age"} & {*data["popquorn"].rows.columns, *data["popquorn"].annotations.columns}
+
+
+@pytest.mark.parametrize(("name", "number", "several", "none"), [("varierr-round-1", 1, 335, 0), ("varierr", 2, 236, 2)])
+def test_varierr(sources, data, name, number, several, none):
+    columns = {"premise": "context", "hypothesis": "statement", "label_set": f"label_set_round_{number}"}
+    for each in (data[name], Door(columns=columns).annotated(sources / "varierr/varierr.json")):
+        assert (each.rows.height, each.counts["ambiguous"], each.counts["undecided"]) == (500, several, none)

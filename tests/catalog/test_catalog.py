@@ -8,6 +8,7 @@ import pytest
 
 from ambiguity_nlu.api.build import build
 from ambiguity_nlu.api.load_data import load_data
+from ambiguity_nlu.builders.cards import config_card
 from ambiguity_nlu.builders.catalog_views import attach
 from ambiguity_nlu.catalog.configs import CONFIGS
 from ambiguity_nlu.catalog.corpora import CORPORA
@@ -92,3 +93,10 @@ def test_chat_is_part_of_the_template(sample):
 def test_a_wrong_template_is_refused(sample, template, message):
     with pytest.raises(BadInput, match=message):
         load_data(sample, templates=[template])
+
+
+def test_a_third_partys_copy_is_said_and_the_makers_come_first(ambi):
+    assert "third party's" in ambi("catalog", "show", "chaosnli-snli", "--format", "csv").stdout
+    built = {"kind": "ambiguity", "rows": {}, "templates": {}, "info": {"corpora": ["chaosnli", "park-kim"]}}
+    assert all(part in config_card("x", built) for part in ("third party's", "COLING, Industry Track"))
+    assert all("google-research" in file.urls[0] for file in CORPORA["goemotions"].files.values())

@@ -17,7 +17,7 @@ from ambiguity_nlu.readers.records import parent_of
 Columns = Mapping[str, str | Sequence[str]]
 
 USUAL_NAMES = {
-    "id": ("id", "item_id", "uid", "pair_id", "instance_id", "example_id"),
+    "id": ("id", "item_id", "uid", "pair_id", "instance_id", "example_id", "item"),
     "split": ("split",),
     "group": ("group",),
     "source": ("source", "corpus"),
