@@ -8,7 +8,10 @@ import polars as pl
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import find_column
-from ambiguity_nlu.template import Chat, Template, text_hash
+from ambiguity_nlu.template import RAW, Chat, Template, text_hash
+
+SLICE_ROWS = 50_000
+"""Rows are rendered this many at a time, since Python's strings take far more memory than a column's."""
 
 
 def rendered(rows: pl.DataFrame, templates: Mapping[str, Template]) -> pl.DataFrame:
@@ -21,11 +24,20 @@ def rendered(rows: pl.DataFrame, templates: Mapping[str, Template]) -> pl.DataFr
                 have = ", ".join(name for name in rows.columns if name not in ("template", "prompt_hash"))
                 raise BadInput(f"Template {template.name!r} needs a column {field!r}. The data has: {have}.")
             columns[field] = pl.col(found)
-    values = rows.select(**{"id": pl.col("id")} | columns).iter_rows(named=True)
-    prompts = [templates[name].render(row) for name, row in zip(rows["template"], values, strict=True)]
-    return rows.with_columns(
-        prompt=pl.Series(prompts, dtype=pl.String), prompt_hash=pl.Series(map(text_hash, prompts), dtype=pl.String)
-    )
+    values = rows.select(**{"id": pl.col("id"), "__template": pl.col("template")} | columns)
+    parts = [_prompts(part, templates) for part in values.iter_slices(SLICE_ROWS)] or [_prompts(values, templates)]
+    return rows.with_columns(pl.concat(parts))
+
+
+def _prompts(values: pl.DataFrame, templates: Mapping[str, Template]) -> pl.DataFrame:
+    names = values["__template"]
+    bare = [templates[name] for name in names.unique()] == [RAW] and values.schema["prompt"] == pl.String
+    if bare and not values["prompt"].has_nulls():
+        prompts = values["prompt"]
+    else:
+        rows = values.drop("__template").iter_rows(named=True)
+        prompts = pl.Series([templates[name].render(row) for name, row in zip(names, rows, strict=True)], dtype=pl.String)
+    return pl.DataFrame({"prompt": prompts, "prompt_hash": pl.Series(map(text_hash, prompts), dtype=pl.String)})
 
 
 def under_templates(data: Data, templates: Sequence[Template], chat: bool | Chat) -> Data:

@@ -11,9 +11,15 @@ import polars as pl
 from ambiguity_nlu.checks import checked
 from ambiguity_nlu.data import Scale
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.readers.cells import MISSING
 
+NO_LABEL = MISSING - {"none"} | {"#div/0!", "#value!", "#ref!", "#name?", "#num!"}
+"""Cells that stand for no label, unless --labels lists them. `none` can be a task's label."""
 Labels = str | Mapping[Any, str] | Sequence[str | int | float]
-"""The labels in order: a list, a dict from each to its name, or text such as `0=no,1=yes`, `low,high` or `1..5`."""
+"""The labels in order: a list, a dict from each to its name, or text such as `0=no,1=yes`, `low,high` or `1..5`.
+
+One with an empty name, as in `1..5,skip=`, is no label.
+"""
 
 
 @checked
@@ -28,12 +34,22 @@ class Scheme:
     @cached_property
     def names(self) -> dict[str, str]:
         """The name of each listed label, by its one spelling, in order."""
+        return {label: name for label, name in self._listed.items() if name}
+
+    @cached_property
+    def ignored(self) -> set[str]:
+        """The cells that the user says are no label, by giving them an empty name."""
+        return self._listed.keys() - self.names.keys()
+
+    @cached_property
+    def _listed(self) -> dict[str, str]:
         pairs = [(str(label).strip(), str(name).strip()) for label, name in _pairs(self.labels or ())]
-        if not all(label and name for label, name in pairs):
-            raise BadInput("--labels has an empty label or name. Write it as no,yes or 0=no,1=yes.")
+        if not all(label for label, _ in pairs):
+            raise BadInput("--labels has an empty label. Write it as no,yes or 0=no,1=yes.")
         written = one_spelling(pl.Series([label for label, _ in pairs], dtype=pl.String))
         names = dict(zip(written, (name for _, name in pairs), strict=True))
-        if len(set(names.values())) < len(pairs):
+        given = [name for name in names.values() if name]
+        if len(names) < len(pairs) or len(set(given)) < len(given):
             raise BadInput("--labels repeats a label or a name. Give each once.")
         return names
 
@@ -41,6 +57,8 @@ class Scheme:
 def one_spelling(cells: pl.Series) -> pl.Series:
     """Labels in lower case, with no final full stop, and no `.0` that a spreadsheet added to a number."""
     cells = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " ")
+    in_full = cells.cast(pl.Float64, strict=False).cast(pl.String)
+    cells = in_full.zip_with(cells.str.contains(r"^-?\d(\.\d+)?e[+-]\d\d?$").fill_null(False), cells)
     cells = cells.str.replace(r"^[−–](\d)", "-$1").str.replace(r"^\+(\d)", "$1")
     return (
         cells.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.replace(r"^(-?\d+\.\d*[1-9])0+$", "$1").str.strip_chars_end(".")

@@ -61,6 +61,13 @@ def as_json(cells: pl.Series) -> pl.Series:
     return wrapped.to_series().str.strip_prefix('{"v":').str.strip_suffix("}").alias(cells.name)
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Any cells as text, with lists and objects as JSON."""
+    if cells.dtype == pl.Binary:
+        raise BadInput(f"column {cells.name!r} holds bytes, where text is needed. Name another column.")
+    return as_json(cells) if cells.dtype.is_nested() else cells.cast(pl.String)
+
+
 def parsed(frame: pl.DataFrame, name: str, parse: Callable[[str], Any], dtype: pl.DataType) -> pl.Series:
     """Parse each distinct cell once. `parse` raises ValueError with the reason and the next step."""
     cells = as_json(frame[name]) if frame.schema[name].is_nested() else texts(frame, name)

@@ -51,7 +51,7 @@ def read_delimited(content: bytes, expected: Collection[str], usual: str) -> pl.
         return pl.DataFrame()
     layout = max(layouts)
     # In TSV a quotation mark may be only text, which the careful reader alone can tell.
-    unsure = layout.separator == WHOLE_LINE or (layout.separator == "\t" and b'"' in content)
+    unsure = layout.separator == "\t" and b'"' in content
     if not unsure and not _spaced(file, layout):
         plain = read_plain(content, layout.separator, layout.header_line, layout.width)
         if plain is not None:
@@ -118,12 +118,14 @@ def under_header(body: pl.DataFrame, header: list[str], where: str) -> pl.DataFr
         raise BadInput(f"{where}: the header repeats {quoted(repeated)}. Name each column once.")
     cells = [pl.nth(position) for position in range(len(names))]
     body = pl.DataFrame([column.alias(name) for column, name in zip(body, [*names, LINE], strict=True)])
-    again = pl.all_horizontal(cell.fill_null("") == name for cell, name in zip(cells, header, strict=True))
-    blanks = body.select(cell.str.strip_chars_start().eq("").any() for cell in cells).row(0)
-    body = body.filter(~again).with_columns(
+    again = pl.all_horizontal(cell.eq_missing(name if name.strip() else None) for cell, name in zip(cells, header, strict=True))
+    # Only a column with a cell that starts with white space, or is empty, can have a blank one.
+    blanks = body.select(((cell < "!") | (cell >= "\x85")).any() for cell in cells).row(0)
+    body = body.with_columns(
         pl.when(cell.str.contains(r"\S")).then(cell) for cell, blank in zip(cells, blanks, strict=True) if blank
     )
-    body = body.filter(pl.any_horizontal(cell.is_not_null() for cell in cells))
+    unwanted = body.select(again | pl.all_horizontal(cell.is_null() for cell in cells)).to_series()
+    body = body.filter(~unwanted) if unwanted.any() else body
     unnamed = [name for name, written in zip(names, header, strict=True) if not written.strip()]
     return body.drop(name for name in unnamed if body[name].null_count() == body.height)
 

@@ -11,14 +11,23 @@ from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers.cells import as_json
 from ambiguity_nlu.readers.delimited import as_file
 from ambiguity_nlu.readers.names import LINE, quoted
+from ambiguity_nlu.readers.plain_json import read_plain_lines
 
 CHUNK_ROWS = 20_000
+TOP_ROWS = 1000
 MOST_PARTS = 30
 """An object with more keys is a mapping, such as from annotators to labels, and no set of columns."""
 
 
 def read_json(content: bytes) -> pl.DataFrame:
-    return records_frame(_records(as_file(content, newline=None)))
+    file = as_file(content, newline=None)
+    if not _has_lines(file):
+        rows = enumerate(_unwrapped(_parse(file.read(), 1)), 1)
+        return records_frame((f"record {number}", row) for number, row in rows if row not in (None, {}))
+    records = json_lines(file)
+    top = list(islice(records, TOP_ROWS))
+    plain = read_plain_lines(content, records_frame(top)) if len(top) == TOP_ROWS else None
+    return records_frame(chain(top, records)) if plain is None else plain
 
 
 def records_frame(records: Iterable[tuple[str, Any]]) -> pl.DataFrame:
@@ -85,13 +94,10 @@ def _parse(text: str, first_line: int) -> Any:
         raise BadInput(f"the JSON from line {first_line} cannot be read ({error}). Mend or remove it.") from None
 
 
-def _records(file: TextIO) -> Iterator[tuple[str, Any]]:
+def _has_lines(file: TextIO) -> bool:
     top = list(islice(filter(str.strip, file), 2))
     file.seek(0)
-    if not top or (len(top) == 2 and top[0].rstrip().endswith(("}", '"')) and top[1].lstrip()[0] in '{"'):
-        return json_lines(file)
-    rows = _unwrapped(_parse(file.read(), 1))
-    return ((f"record {number}", row) for number, row in enumerate(rows, 1) if row not in (None, {}))
+    return not top or (len(top) == 2 and top[0].rstrip().endswith(("}", '"')) and top[1].lstrip()[0] in '{"')
 
 
 def _unwrapped(document: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers.delimited import SAMPLE_ROWS, find_header, under_header
 from ambiguity_nlu.readers.limits import check_size
 from ambiguity_nlu.readers.names import LINE, fold, quoted
@@ -34,6 +35,9 @@ def read_workbook(path: Path, sheet: str | None, expected: Collection[str]) -> p
             raise BadInput(f"it has no sheet {sheet!r}. Its sheets are {quoted(book.sheet_names)}.")
         sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names]
         sheets = [each for each in sheets if each.height and (sheet or each.visible == "visible")]
+        if len(tables := [each for each in sheets if each.width > 1]) == 1 < len(sheets):
+            note(f"{path}: reading the sheet {tables[0].name!r}, as no other has more than one column.")
+            sheets = tables
         if len(sheets) > 1:
             filled = [each.name for each in sheets]
             raise BadInput(f"it has the sheets {quoted(filled)}. Name one after a colon: '{path.name}:{filled[0]}'.")

@@ -1,6 +1,7 @@
 """Workbooks, encodings, tables saved as .txt, limits, and the fast way through CSV."""
 
 import gzip
+import json
 
 import polars as pl
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.readers import LINE, delimited, limits, read_table
+from ambiguity_nlu.readers import LINE, delimited, limits, read_table, records
+from ambiguity_nlu.readers.names import places
 from ambiguity_nlu.readers.table import read_lines
 
 TABLE = "text\tmood\r\nUn café.\tcalm\r\n"
@@ -26,7 +28,7 @@ def workbook(path, **sheets):
 
 def test_a_sheet_with_a_title_and_empty_rows(tmp_path):
     rows = {2: ["Round 1"], 4: ["id", "text"], 5: [1, "a"], 7: [2.0, 3.5]}
-    frame = read_table(workbook(tmp_path / "a.xlsx", Notes={}, Votes=rows), places=True)
+    frame = read_table(workbook(tmp_path / "a.xlsx", Empty={}, Notes={1: ["Read me"]}, Votes=rows), places=True)
     assert (frame.columns, frame.rows()) == (["id", "text", LINE], [("1", "a", "row 5"), ("2", "3.5", "row 7")])
 
 
@@ -92,10 +94,25 @@ def outcome(content):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(["a", " ", ",", "\n", '"', '""', '"b,\n"', "1,x\n", '2,"y"\n', "id,text\n", "é", "```"])))
-def test_the_fast_way_through_csv_equals_the_careful_way(pieces):
-    content = ("id,text\n1,a\n" + "".join(pieces)).encode()
+@given(st.sampled_from(["id,text\n1,a\n", "text\na\n"]), st.lists(st.sampled_from(["\u00a0", "a", " ", ",", "\n", '"', '""', '"b,\n"', "1,x\n", '2,"y"\n', "id,text\n", "é", "```"])))
+def test_the_fast_way_through_csv_equals_the_careful_way(top, pieces):
+    content = (top + "".join(pieces)).encode()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "read_plain", lambda *_: None)
         careful = outcome(content)
     assert outcome(content) == careful
+
+
+CELLS = st.sampled_from(["a", "2024-03-01", "", 1, 2**70, 1.5, True, None, [1], {"b": "c"}])
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(CELLS, st.lists(st.dictionaries(st.sampled_from("aab"), CELLS), max_size=2), st.sampled_from(["\n", "\r\n", "\n\n"]))
+def test_the_fast_way_through_json_lines_equals_the_careful_way(first, later, end):
+    content = end.join(map(json.dumps, [{"a": first}] * 3 + later)).encode()
+    careful = records.read_json(content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records, "TOP_ROWS", 2)
+        fast = records.read_json(content)
+    assert fast.drop(LINE).equals(careful.drop(LINE))
+    assert places(fast).to_list() == places(careful).to_list()

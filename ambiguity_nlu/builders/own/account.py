@@ -1,9 +1,13 @@
 """What a command says about the data that it has read, so that nobody has to recount it."""
 
+import re
+
 from ambiguity_nlu.builders.scheme import Scheme
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers.names import quoted
+
+_PLURAL = re.compile(r"\b(annotation|assignment|item|label|repeat|row|word|reading|rating|context)s\b")
 
 
 def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
@@ -29,8 +33,14 @@ def summary(data: Data) -> str:
 
 
 def left_out(data: Data) -> list[str]:
-    reasons = "; ".join(f"{count:,} {reason}" for reason, count in data.left_out.items())
+    reasons = "; ".join(counted(count, reason) for reason, count in data.left_out.items())
     return [f"Left out: {reasons}."] if reasons else []
+
+
+def counted(count: int, things: str) -> str:
+    """The count before a phrase whose first plural noun follows it."""
+    phrase = things if count != 1 else _PLURAL.sub(r"\1", things, count=1)
+    return f"{count:,} {phrase}"
 
 
 def _cautions(data: Data, scheme: Scheme) -> list[str]:
@@ -38,7 +48,7 @@ def _cautions(data: Data, scheme: Scheme) -> list[str]:
     if scheme.scale is None and len(data.label_values) > 2:
         cautions.append("The labels count as classes. If they are points on a scale, add --scale ordinal or interval.")
     if data.fields and (repeats := data.rows.height - data.rows.select(data.fields).n_unique()):
-        cautions.append(f"{repeats:,} items repeat the text of an earlier one, and stay items of their own.")
+        cautions.append(f"Kept apart: {counted(repeats, 'items with the text of an earlier one')}. --column id=NAME can join them.")
     if data.own_splits and "validation" not in data.rows["split"] and "train" in data.rows["split"]:
         cautions.append("There is no validation split, so a tenth of the training rows will serve as one.")
     return cautions

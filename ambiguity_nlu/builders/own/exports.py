@@ -3,17 +3,17 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from ambiguity_nlu.builders.own.roles import Columns, Roles, numbered_runs
+from ambiguity_nlu.builders.own.roles import USUAL_NAMES, Columns, Roles, numbered_runs
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.readers import LINE, find_column, texts
-from ambiguity_nlu.readers.cells import as_json, literal, parsed
-from ambiguity_nlu.readers.names import header, place, quoted
+from ambiguity_nlu.readers import LINE, column, find_column, texts
+from ambiguity_nlu.readers.cells import as_json, as_text, literal, parsed
+from ambiguity_nlu.readers.names import fold, header, place, places, quoted
 from ambiguity_nlu.readers.records import records_frame
 
 _ANSWERS = ("choices", "rating", "number", "taxonomy")
@@ -24,11 +24,11 @@ _LAYOUTS = ("label", "label_set", "votes", "counts", "by_annotator", "gold", "am
 def annotation_roles(frame: pl.DataFrame, columns: Columns) -> Roles:
     """The roles of a table that may hold annotations."""
     names = set(frame.columns)
-    if {"HITId", "WorkerId"} <= names:
+    if {"hitid", "workerid"} <= set(map(fold, names)):
         return _mturk(frame, columns)
-    if {"annotations", "data"} <= names and _holds(frame["annotations"], '"result"'):
+    if {"annotations", "data"} <= names and as_text(frame["annotations"]).str.contains('"from_name"').any():
         return _label_studio(frame, columns)
-    if {"annotation_id", "annotator", "lead_time"} <= names:
+    if {"annotationid", "annotator", "leadtime"} <= set(map(fold, names)):
         return Roles.of(frame.with_columns(_flat_answers(frame)), columns)
     if {"prompt_hash", "template", "label", "source"} <= names:
         ours = frame.drop("prompt_hash", "template", "why_undecided", "votes", "label_set", strict=False)
@@ -37,8 +37,12 @@ def annotation_roles(frame: pl.DataFrame, columns: Columns) -> Roles:
     return Roles.of(frame, columns, _nested_texts(frame) | _paired_runs(frame))
 
 
-def _holds(cells: pl.Series, text: str) -> bool:
-    return cells.dtype == pl.String and bool(cells.str.contains(text, literal=True).any())
+def _text_among(frame: pl.DataFrame, inputs: list[str], shown: Collection[str] = ()) -> list[str]:
+    """The text is one of a task's inputs, and never an answer, even one called `comment`."""
+    if len(only := [name for name in inputs if name in shown] or inputs) == 1:
+        return only
+    found = find_column(frame.select(pl.selectors.by_name(inputs)), *USUAL_NAMES["text"])
+    return [found] if found else []
 
 
 def _nested_texts(frame: pl.DataFrame) -> dict[str, list[str]]:
@@ -70,22 +74,21 @@ def _with_one_answer(roles: Roles, answers: list[str], tool: str) -> Roles:
 
 
 def _mturk(frame: pl.DataFrame, columns: Columns) -> Roles:
-    left_out = {}
-    if "AssignmentStatus" in frame.columns:
-        rejected = texts(frame, "AssignmentStatus").str.to_lowercase().eq_missing("rejected")
-        kept = frame.filter(~rejected)
+    left_out, hit = {}, column(frame, "HITId")
+    if status := find_column(frame, "AssignmentStatus"):
+        kept = frame.filter(~texts(frame, status).str.to_lowercase().eq_missing("rejected"))
         left_out["rejected assignments"] = frame.height - kept.height
-        left_out["items whose assignments were all rejected"] = frame["HITId"].n_unique() - kept["HITId"].n_unique()
+        left_out["items whose assignments were all rejected"] = frame[hit].n_unique() - kept[hit].n_unique()
         frame = kept
-    if "Answer.taskAnswers" in frame.columns:
-        forms = enumerate(frame["Answer.taskAnswers"])
-        answers = records_frame((place(frame, row), _form(place(frame, row), cell)) for row, cell in forms)
-        frame = frame.drop("Answer.taskAnswers").with_columns(answers.drop(LINE))
-    inputs = [name for name in frame.columns if name.startswith("Input.")]
-    usual = {"id": [find_column(frame.select(inputs), "id", "item_id") or "HITId"], "annotator": ["WorkerId"]}
-    usual |= {"text": inputs} if len(inputs) == 1 else {}
-    roles = replace(Roles.of(frame, columns, usual), left_out=left_out)
-    return _with_one_answer(roles, [name for name in frame.columns if name.startswith("Answer.")], "MTurk")
+    if frame.is_empty():
+        raise BadInput("every assignment was rejected, so there are no annotations.")
+    if forms := find_column(frame, "Answer.taskAnswers"):
+        cells = zip(places(frame), as_text(frame[forms]), strict=True)
+        frame = frame.drop(forms).with_columns(records_frame((at, _form(at, cell)) for at, cell in cells).drop(LINE))
+    inputs, answers = ([name for name in frame.columns if re.match(rf"(?i){start}[. _]", name)] for start in ("input", "answer"))
+    own_id = find_column(frame.select(pl.selectors.by_name(inputs)), "id", "item_id")
+    usual = {"id": [own_id or hit], "annotator": [column(frame, "WorkerId")], "text": _text_among(frame, inputs)}
+    return _with_one_answer(replace(Roles.of(frame, columns, usual), left_out=left_out), answers, "MTurk")
 
 
 def _form(where: str, cell: str | None) -> dict[str, Any]:
@@ -104,23 +107,28 @@ def _form(where: str, cell: str | None) -> dict[str, Any]:
 def _label_studio(frame: pl.DataFrame, columns: Columns) -> Roles:
     """A row for each annotation, with its task's data and a column for each question."""
     questions: dict[str, None] = {}
+    inputs: dict[str, None] = {}
+    shown: set[str] = set()
     left_out: Counter[str] = Counter()
 
     def records() -> Iterator[tuple[str, dict[str, Any]]]:
         ids = frame["id"] if "id" in frame.columns else range(1, frame.height + 1)
-        for row, (id_, data, annotations) in enumerate(zip(ids, frame["data"], frame["annotations"], strict=True)):
+        for row, (id_, data, annotations) in enumerate(zip(ids, *map(as_text, frame["data", "annotations"]), strict=True)):
             try:
                 task, given = {"task_id": id_} | json.loads(data), json.loads(annotations or "[]")
                 done = [_answers(each, questions) for each in given if not each.get("was_cancelled")]
+                shown.update(result.get("to_name") for each in given for result in each["result"])
             except (ValueError, TypeError, KeyError, AttributeError):
                 raise BadInput(f"{place(frame, row)} is not a task as Label Studio exports it. Export again.") from None
+            inputs.update(dict.fromkeys(task.keys() - {"task_id"}))
             left_out["skipped annotations"] += len(given) - len(done)
             for answers in done or [{}]:
                 clashing = {f"data.{name}": task[name] for name in task.keys() & answers.keys()}
                 yield place(frame, row), task | clashing | answers
 
     tasks = records_frame(records())
-    roles = replace(Roles.of(tasks, columns, {"id": ["task_id"], "annotator": ["annotator"]}), left_out=left_out)
+    usual = {"id": ["task_id"], "annotator": ["annotator"], "text": _text_among(tasks, list(inputs), shown)}
+    roles = replace(Roles.of(tasks, columns, usual), left_out=left_out)
     return _with_one_answer(roles, list(questions), "Label Studio")
 
 
@@ -132,6 +140,8 @@ def _answers(annotation: dict[str, Any], questions: dict[str, None]) -> dict[str
         if (answer := _answer(value)) is not None and "start" not in value:
             questions[result["from_name"]] = None
             answers[result["from_name"]] = answer
+        elif value:
+            answers.setdefault(result["from_name"], []).append(value)
     return answers
 
 

@@ -10,14 +10,12 @@ import polars as pl
 
 from ambiguity_nlu.builders.labels import MOST_LABELS
 from ambiguity_nlu.builders.own.vote_columns import DATE
-from ambiguity_nlu.builders.scheme import Scheme, one_spelling
+from ambiguity_nlu.builders.scheme import NO_LABEL, Scheme, one_spelling
 from ambiguity_nlu.catalog.templates import TASK_LABELS
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.readers.cells import MISSING, literal
+from ambiguity_nlu.readers.cells import literal
 from ambiguity_nlu.readers.names import quoted
 
-NO_LABEL = MISSING - {"none"}
-"""Cells that stand for no label, unless --labels lists them. `none` can be a task's label."""
 MOST_VALUES = 100_000
 """Of an interval scale, whose labels can be any numbers."""
 _NUMBER = re.compile(r"-?\d*\.?\d+")
@@ -50,12 +48,13 @@ def read_labels(cells: pl.Series, scheme: Scheme, where: Callable[[int], str], o
         return where(cells.index_of(cell) or 0)
 
     seen = {label for labels in parts for label in labels if label in named or label not in NO_LABEL}
+    seen -= scheme.ignored
     if "-1" in seen and "-1" not in named and (named or not _minus_one_is_label(seen, scheme, one_each, first)):
         seen.remove("-1")
     if named and (unlisted := sorted(seen - set(named))):
         raise BadInput(
             f"{first(unlisted[0])}: {quoted(unlisted[:1])} is not among --labels ({quoted(scheme.names)}). "
-            f"List it, as it is or with its name: {unlisted[0]}=NAME."
+            f"Add it as it is, with a name ({unlisted[0]}=NAME), or as no label ({unlisted[0]}=)."
         )
     names = scheme.names or {label: label for label in _in_order(seen, scheme, len(cells), first)}
     named = named or names
@@ -65,6 +64,8 @@ def read_labels(cells: pl.Series, scheme: Scheme, where: Callable[[int], str], o
     lists = pl.Series([*chosen, []], dtype=pl.List(pl.String)).cast(pl.List(pl.Enum(task_labels)))
     codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))
     values = [float(label) for label in names] if all(map(_NUMBER.fullmatch, names)) else []
+    if scheme.scale == "ordinal" and values not in (sorted(values), sorted(values, reverse=True)):
+        values = []  # The numbers are only codes, and --labels gave the order.
     return LabelCells(lists.gather(codes).alias("labels"), task_labels, values, named)
 
 
@@ -144,6 +145,12 @@ def _in_order(seen: set[str], scheme: Scheme, annotations: int, first: Callable[
         raise BadInput(
             f"{first(words[0])}: {quoted(words[:2])} look like dates or free text, not labels. "
             "Name the right column with --column, or list the labels with --labels."
+        )
+    if len(words) <= 2 < len(seen) - len(words):
+        numbers = ",".join(sorted(seen - set(words), key=float)[:12])
+        raise BadInput(
+            f"{first(words[0])}: {quoted(words[:1])} stands among numbers. Mend it, or say that it is a label with "
+            f"--labels='{numbers},{words[0]}' or none with --labels='{words[0]}='."
         )
     if scheme.scale in ("ordinal", "interval"):
         raise BadInput(

@@ -15,7 +15,7 @@ from ambiguity_nlu.builders.scheme import Scheme, one_spelling
 from ambiguity_nlu.catalog.templates import TASK_LABELS
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import lists, numbers, texts
-from ambiguity_nlu.readers.cells import MISSING, TWO_READINGS, as_json, items, literal, parsed
+from ambiguity_nlu.readers.cells import MISSING, TWO_READINGS, as_json, as_text, items, literal, parsed
 from ambiguity_nlu.readers.names import fold, place, quoted
 
 SEPARATORS = ";|,"
@@ -34,14 +34,10 @@ def read_layout(roles: Roles, role: str, scheme: Scheme) -> pl.DataFrame:
     if role == "label_set":
         return _a_row_each(roles, _ticked(roles, names) if len(names) > 1 else _listed(roles, names[0]))
     if role in ("label", "gold"):
-        return _a_row_each(roles, _cells(roles, names[0]))
+        return _a_row_each(roles, as_text(roles.frame[names[0]]))
     if len(names) > 1:
         return _a_column_each(roles, names)
     return _in_one_cell(roles, role, names[0])
-
-
-def _cells(roles: Roles, name: str) -> pl.Series:
-    return as_json(roles.frame[name]) if roles.frame.schema[name].is_nested() else roles.frame[name].cast(pl.String)
 
 
 def _a_row_each(roles: Roles, cells: pl.Series) -> pl.DataFrame:
@@ -51,7 +47,13 @@ def _a_row_each(roles: Roles, cells: pl.Series) -> pl.DataFrame:
 
 
 def _listed(roles: Roles, name: str) -> pl.Series:
-    return as_json(lists(roles.frame, name, SEPARATORS))
+    sets = lists(roles.frame, name, SEPARATORS)
+    if "label_set" not in roles.named and len(repeats := (sets.list.n_unique() < sets.list.len()).arg_true()):
+        raise BadInput(
+            f"{place(roles.frame, repeats[0])}, column {name!r}: a label repeats, so these could be several annotators' "
+            f"votes and not one set. Say which with --column votes={name} or --column label_set={name}."
+        )
+    return as_json(sets)
 
 
 def _ticked(roles: Roles, names: list[str]) -> pl.Series:
@@ -72,8 +74,9 @@ def _ticked(roles: Roles, names: list[str]) -> pl.Series:
 
 def _a_column_each(roles: Roles, names: list[str]) -> pl.DataFrame:
     """Each column is an annotator, or has another beside it that names one."""
-    columns = [_cells(roles, name) for name in names]
+    columns = [as_text(roles.frame[name]) for name in names]
     check_vote_columns(columns)
+    _check_no_totals(roles, [cells.cast(pl.Float64, strict=False) for cells in columns])
     people = roles.all("annotator")
     if people and len(people) != len(names):
         raise BadInput(
@@ -92,7 +95,7 @@ def _in_one_cell(roles: Roles, role: str, name: str) -> pl.DataFrame:
     """A list of votes, a list of objects, or an object whose keys are annotators or labels."""
     long = _entries(roles, name)
     if long["key"].count():
-        keyed = not _cells(roles, name).str.contains(r"^\s*\[").any()
+        keyed = not as_text(roles.frame[name]).str.contains(r"^\s*\[").any()
         if keyed and role != "by_annotator" and _are_counts(roles, name, long):
             return _repeated(roles, _as_counts(roles, name, long), name)
         return long.rename({"key": "annotator"})
@@ -191,10 +194,17 @@ def _counts(roles: Roles, names: list[str], scheme: Scheme) -> pl.DataFrame:
         cells = pl.when(written.str.contains(TWO_READINGS)).then(written).otherwise(numbers(roles.frame, name))
         part = pl.select(cell=cells).with_row_index("row").with_columns(key=pl.lit(name.removeprefix(start)))
         parts.append(_as_counts(roles, name, part, keep_empty=True))
-    last = roles.frame.height - 1
-    if last > 2 and all(2 * part["count"][last] == part["count"].sum() for part in parts):
-        raise BadInput(f"{place(roles.frame, last)} holds the totals of the rows above it. Remove it.")
+    _check_no_totals(roles, [part["count"] for part in parts])
     return pl.concat(parts).sort("row", maintain_order=True)
+
+
+def _check_no_totals(roles: Roles, columns: list[pl.Series]) -> None:
+    """A last row that is the sum of the others, and larger than any of them, is no item."""
+    last = roles.frame.height - 1
+    if last < 3 or not all(cells[last] is not None and 2 * cells[last] == cells.sum() for cells in columns):
+        return
+    if any((cells.head(last).fill_null(0) < cells[last]).all() for cells in columns):
+        raise BadInput(f"{place(roles.frame, last)} holds the totals of the rows above it. Remove it.")
 
 
 def _as_counts(roles: Roles, name: str, long: pl.DataFrame, keep_empty: bool = False) -> pl.DataFrame:

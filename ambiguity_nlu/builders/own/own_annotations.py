@@ -8,12 +8,11 @@ import polars as pl
 from ambiguity_nlu.builders.assembly import STANDARD_COLUMNS, in_column_order
 from ambiguity_nlu.builders.labels import NO_ANNOTATION, ONE_ANNOTATION, from_sets, labelled, with_counts
 from ambiguity_nlu.builders.own.items import Items, find_items
-from ambiguity_nlu.builders.own.label_cells import NO_LABEL
 from ambiguity_nlu.builders.own.own_record import OwnRecord, read_record
 from ambiguity_nlu.builders.own.roles import Columns, Roles, free_names, shared_start
 from ambiguity_nlu.builders.record import with_record
 from ambiguity_nlu.builders.rules import Rules
-from ambiguity_nlu.builders.scheme import Scheme, one_spelling
+from ambiguity_nlu.builders.scheme import NO_LABEL, Scheme, one_spelling
 from ambiguity_nlu.catalog.templates import NLI_LABELS, TASK_FIELDS, TASK_LABELS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
@@ -165,7 +164,10 @@ def _task(fields: list[str], task_labels: list[str]) -> str:
 
 
 def _with_label_settled(roles: Roles, fields: dict[str, str]) -> Roles:
-    """A column named `label` may hold task labels, or say whether each row is ambiguous."""
+    """Ratings serve as labels. A column named `label` may hold task labels, or say whether each row is ambiguous."""
+    ratings = roles.all("ratings")
+    if ratings and not roles.taken(*EVIDENCE, "target") and (len(ratings) > 1 or roles.one("annotator")):
+        return replace(roles, usual=roles.usual | {"votes" if len(ratings) > 1 else "label": ratings})
     label = roles.one("label")
     if label is None or any(roles.named.get(role) for role in EVIDENCE if role != "gold") or roles.one("annotator"):
         return roles

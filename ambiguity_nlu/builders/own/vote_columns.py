@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ambiguity_nlu.builders.scheme import one_spelling
+from ambiguity_nlu.builders.scheme import NO_LABEL, one_spelling
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.readers.cells import MISSING
 from ambiguity_nlu.readers.names import quoted
 
 DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?\b|\d\d?:\d\d(:\d\d)?$)"
@@ -14,7 +13,7 @@ MANY_VALUES = 20
 
 
 def check_vote_columns(columns: Sequence[pl.Series]) -> None:
-    values = {cells.name: set(one_spelling(cells.unique().drop_nulls())) - MISSING for cells in columns}
+    values = {cells.name: set(one_spelling(cells.unique().drop_nulls())) - NO_LABEL for cells in columns}
     for name, own in values.items():
         others = set().union(*(seen for other, seen in values.items() if other != name))
         if own and others and (reason := _mismatch(own, others, len(columns))):

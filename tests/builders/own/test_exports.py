@@ -19,11 +19,12 @@ def assignment(hit, worker, answers, status="Approved"):
     return {"HITId": hit, "WorkerId": worker, "AssignmentStatus": status, "Input.post": f"Post {hit}"} | answers
 
 
-def test_a_rejected_assignment_does_not_vote(tmp_path):
+@pytest.mark.parametrize("spelled", [str, str.upper])
+def test_a_rejected_assignment_does_not_vote(tmp_path, spelled):
     rows = [("a", "w1", "Calm"), ("a", "w2", "Calm"), ("b", "w1", "Calm"), ("b", "w2", "Angry")]
     rows = [assignment(hit, who, {"Answer.tone": label}) for hit, who, label in rows]
     rows += [assignment(hit, "w3", {"Answer.tone": "Angry"}, "Rejected") for hit in "ac"]
-    data = load_data(saved(tmp_path, "batch.csv", rows))
+    data = load_data(saved(tmp_path, "batch.csv", [{spelled(key): row[key] for key in row} for row in rows]))
     assert data.rows.select("id", "text", "label").rows() == [("a", "Post a", 0), ("b", "Post b", 1)]
     assert data.left_out == {"rejected assignments": 2, "items whose assignments were all rejected": 1}
 

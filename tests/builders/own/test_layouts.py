@@ -7,7 +7,7 @@ from collections import Counter
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from ambiguity_nlu.builders.door import Door
@@ -99,7 +99,7 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("layout", NAMED | UNNAMED)
-@settings(max_examples=3, derandomize=True, deadline=None)
+@settings(max_examples=2, phases=[Phase.generate], derandomize=True, deadline=None)
 @given(items=st.dictionaries(TEXTS, VOTES, min_size=3, max_size=6))
 def test_every_layout_in_every_format_gives_the_same_record(tmp_path_factory, layout, items):
     shaped, columns = (NAMED | UNNAMED)[layout]

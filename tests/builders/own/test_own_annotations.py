@@ -144,6 +144,21 @@ def test_ids_that_number_the_rows_are_not_items(read):
     assert (labels_of(data), data.annotations["file_id"].to_list()) == ([1, 0], ["1", "2", "3", "4"])
 
 
+def test_a_row_of_votes_exported_twice_counts_once(read):
+    data = read("id," + WIDE + "1,a,x,x,y\n2,b,x,x,x\n1,a,x,x,y\n")
+    assert (data.rows["votes"].to_list(), list(data.left_out.values())) == ([[2, 1], [3, 0]], [3])
+
+
+def test_a_cell_can_be_said_to_be_no_label(read):
+    for labels in ("Skip=", "1..3,skip="):
+        data = read(WIDE + "a,1,2,3e+00\nb,skip,2,#DIV/0!\n", "ordinal", labels)
+        assert (data.task_labels, list(data.left_out.values())) == (["1", "2", "3"], [2])
+
+
+def test_ratings_serve_as_labels(read):
+    assert read("text,rater,rating\na,r1,1\na,r2,5\n", "interval").rows["spread"].to_list() == [2]
+
+
 def test_agreement_needs_no_text(read):
     assert labels_of(read("item,coder,label\n1,a,x\n2,a,x\n1,b,y\n2,b,x\n")) == [1, 0]
     assert labels_of(read("a,b\nx,y\nx,x\n", votes="a,b")) == [1, 0]
@@ -154,7 +169,7 @@ def test_it_says_the_roles_and_what_it_left_out(read, capsys):
     said = capsys.readouterr().err
     for part in ("text from 'tweet'; label from 'label'; annotator from 'rater'", "no role: 'note'"):
         assert part in said
-    assert "Left out: 1 annotations with no label (empty, NA or the like); 1 repeats" in said
+    assert "Left out: 1 annotation with no label (empty, NA or the like); 1 repeat of" in said
 
 
 @pytest.mark.parametrize(
@@ -171,6 +186,10 @@ def test_it_says_the_roles_and_what_it_left_out(read, capsys):
         ("text,votes,gold\na,x;y,x\nb,x;x,z\n", {}, "line 3, column 'gold': 'z' is not one of the labels"),
         ("text,votes,annotators\na,x;y,jo;al\nb,x;y,jo\n", {}, "line 3 does not have one of 'annotators'"),
         ("text,rater,label,group\na,r1,x,g\na,r2,x,h\n", {}, "line 2 and line 3 .* column 'group'"),
+        ("text,labels\na,x;x;y\n", {}, "--column votes=labels or --column label_set=labels"),
+        ('text,label\na,"[""x"", ""y""]"\n', {}, "--column votes=label or --column label_set=label"),
+        (WIDE + "a,1,2,1\nb,5,5,5\nc,2,2,1\nSum,8,9,7\n", {}, "line 5 holds the totals"),
+        (WIDE + "a,1,2,3\nb,about 2,2,2\n", {}, "line 3, column 'rater_1': 'about 2' stands among numbers"),
         ("rater,label\nr1,x\nr2,x\n", {}, "no column holds the items"),
         (WIDE + 'a,"1,5",1,5\n', {}, "one number or two labels"),
         (WIDE + "a,0,1,1\n", {"labels": "no,yes"}, "'0' is not among --labels .* 0=NAME"),
