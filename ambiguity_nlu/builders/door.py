@@ -111,7 +111,7 @@ class Door:
         chat: bool | Chat = False,
     ) -> Data:
         """Each row under each of `templates`, or under its own. Data with none gives its contexts or utterances."""
-        templates = list(templates) if isinstance(templates, list | tuple) else [templates]
+        templates = [templates] if isinstance(templates, str | Path | Template) else list(templates)
         data = self.open(source, kind, templated=bool(templates))
         if not templates and "prompt" in data.rows.columns:
             return under_templates(data, (), chat) if chat else data

@@ -36,7 +36,9 @@ def _prompts(values: pl.DataFrame, templates: Mapping[str, Template]) -> pl.Data
         prompts = values["prompt"]
     else:
         rows = values.drop("__template").iter_rows(named=True)
-        prompts = pl.Series([templates[name].render(row) for name, row in zip(names, rows, strict=True)], dtype=pl.String)
+        prompts = pl.Series(
+            [templates[name].render(row) for name, row in zip(names, rows, strict=True)], dtype=pl.String
+        )
     return pl.DataFrame({"prompt": prompts, "prompt_hash": pl.Series(map(text_hash, prompts), dtype=pl.String)})
 
 

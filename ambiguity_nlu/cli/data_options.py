@@ -34,7 +34,10 @@ scheme_options = together(
         help="Whether your labels are classes, ranks or numbers. On a scale, disagreement is distance.  "
         "[default: nominal]",
     ),
-    click.option("--labels", help="Your labels in order, with names if you like: low,mid,high or 0=no,1=yes or 1..5. "
-"An empty name, as in skip=, means no label."),
+    click.option(
+        "--labels",
+        help="Your labels in order, with names if you like: low,mid,high or 0=no,1=yes or 1..5. "
+        "An empty name, as in skip=, means no label.",
+    ),
     click.option("--question", help="What your annotators were asked, which prompts then ask too."),
 )

@@ -118,7 +118,9 @@ def under_header(body: pl.DataFrame, header: list[str], where: str) -> pl.DataFr
         raise BadInput(f"{where}: the header repeats {quoted(repeated)}. Name each column once.")
     cells = [pl.nth(position) for position in range(len(names))]
     body = pl.DataFrame([column.alias(name) for column, name in zip(body, [*names, LINE], strict=True)])
-    again = pl.all_horizontal(cell.eq_missing(name if name.strip() else None) for cell, name in zip(cells, header, strict=True))
+    again = pl.all_horizontal(
+        cell.eq_missing(name if name.strip() else None) for cell, name in zip(cells, header, strict=True)
+    )
     # Only a column with a cell that starts with white space, or is empty, can have a blank one.
     blanks = body.select(((cell < "!") | (cell >= "\x85")).any() for cell in cells).row(0)
     body = body.with_columns(

@@ -11,7 +11,10 @@ from ambiguity_nlu.errors import BadInput
 VOTES = {"Fine {x} 100%": ["yes", "yes", "yes"], 'Well, "maybe"': ["yes", "no", "yes"], "Café": ["no", "no", "no"]}
 WANTED = [("Café", 0, "no", [3, 0]), ("Fine {x} 100%", 0, "yes", [0, 3]), ('Well, "maybe"', 1, "yes", [1, 2])]
 LONG = [{"text": text, "Worker ID": n, "Label": vote} for text in VOTES for n, vote in enumerate(VOTES[text])]
-LOOSE = {"exported twice": LONG + LONG[:4], "spelled loosely": [*LONG[:-1], LONG[-1] | {"text": "Cafe\u0301 ", "Label": " No."}]}
+LOOSE = {
+    "exported twice": LONG + LONG[:4],
+    "spelled loosely": [*LONG[:-1], LONG[-1] | {"text": "Cafe\u0301 ", "Label": " No."}],
+}
 
 
 def summary(source, *names, **options):

@@ -143,14 +143,21 @@ def test_corpora_with_annotators_are_the_same_as_a_users_own_files(sources, data
     for name, sizes in {"md-agreement": (10_753, 819, 53_765), "popquorn": (1500, 262, 13_036)}.items():
         for each in (own[name], data[name]):
             assert (each.rows.height, each.annotations["annotator"].n_unique(), each.annotations.height) == sizes
-        assert own[name].rows.select("id", "votes", "label").sort("id").equals(data[name].rows["id", "votes", "label"].sort("id"))
+        assert (
+            own[name]
+            .rows.select("id", "votes", "label")
+            .sort("id")
+            .equals(data[name].rows["id", "votes", "label"].sort("id"))
+        )
     rows = data["md-agreement"].rows
     assert rows["split"].value_counts(sort=True)["count"].to_list() == [6592, 3057, 1104]
     assert ((rows["votes"].list.max() < 5).sum(), (rows["votes"].list.max() == 3).sum()) == (6218, 3062)
     assert not {"gender", "race", "age"} & {*data["popquorn"].rows.columns, *data["popquorn"].annotations.columns}
 
 
-@pytest.mark.parametrize(("name", "number", "several", "none"), [("varierr-round-1", 1, 335, 0), ("varierr", 2, 236, 2)])
+@pytest.mark.parametrize(
+    ("name", "number", "several", "none"), [("varierr-round-1", 1, 335, 0), ("varierr", 2, 236, 2)]
+)
 def test_varierr(sources, data, name, number, several, none):
     columns = {"premise": "context", "hypothesis": "statement", "label_set": f"label_set_round_{number}"}
     for each in (data[name], Door(columns=columns).annotated(sources / "varierr/varierr.json")):

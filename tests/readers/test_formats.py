@@ -94,7 +94,14 @@ def outcome(content):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.sampled_from(["id,text\n1,a\n", "text\na\n"]), st.lists(st.sampled_from(["\u00a0", "a", " ", ",", "\n", '"', '""', '"b,\n"', "1,x\n", '2,"y"\n', "id,text\n", "é", "```"])))
+@given(
+    st.sampled_from(["id,text\n1,a\n", "text\na\n"]),
+    st.lists(
+        st.sampled_from(
+            ["\u00a0", "a", " ", ",", "\n", '"', '""', '"b,\n"', "1,x\n", '2,"y"\n', "id,text\n", "é", "```"]
+        )
+    ),
+)
 def test_the_fast_way_through_csv_equals_the_careful_way(top, pieces):
     content = (top + "".join(pieces)).encode()
     with pytest.MonkeyPatch.context() as patch:
@@ -107,7 +114,9 @@ CELLS = st.sampled_from(["a", "2024-03-01", "", 1, 2**70, 1.5, True, None, [1], 
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(CELLS, st.lists(st.dictionaries(st.sampled_from("aab"), CELLS), max_size=2), st.sampled_from(["\n", "\r\n", "\n\n"]))
+@given(
+    CELLS, st.lists(st.dictionaries(st.sampled_from("aab"), CELLS), max_size=2), st.sampled_from(["\n", "\r\n", "\n\n"])
+)
 def test_the_fast_way_through_json_lines_equals_the_careful_way(first, later, end):
     content = end.join(map(json.dumps, [{"a": first}] * 3 + later)).encode()
     careful = records.read_json(content)

@@ -48,7 +48,9 @@ def _cautions(data: Data, scheme: Scheme) -> list[str]:
     if scheme.scale is None and len(data.label_values) > 2:
         cautions.append("The labels count as classes. If they are points on a scale, add --scale ordinal or interval.")
     if data.fields and (repeats := data.rows.height - data.rows.select(data.fields).n_unique()):
-        cautions.append(f"Kept apart: {counted(repeats, 'items with the text of an earlier one')}. --column id=NAME can join them.")
+        cautions.append(
+            f"Kept apart: {counted(repeats, 'items with the text of an earlier one')}. --column id=NAME can join them."
+        )
     if data.own_splits and "validation" not in data.rows["split"] and "train" in data.rows["split"]:
         cautions.append("There is no validation split, so a tenth of the training rows will serve as one.")
     return cautions

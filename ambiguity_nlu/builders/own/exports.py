@@ -85,7 +85,9 @@ def _mturk(frame: pl.DataFrame, columns: Columns) -> Roles:
     if forms := find_column(frame, "Answer.taskAnswers"):
         cells = zip(places(frame), as_text(frame[forms]), strict=True)
         frame = frame.drop(forms).with_columns(records_frame((at, _form(at, cell)) for at, cell in cells).drop(LINE))
-    inputs, answers = ([name for name in frame.columns if re.match(rf"(?i){start}[. _]", name)] for start in ("input", "answer"))
+    inputs, answers = (
+        [name for name in frame.columns if re.match(rf"(?i){start}[. _]", name)] for start in ("input", "answer")
+    )
     own_id = find_column(frame.select(pl.selectors.by_name(inputs)), "id", "item_id")
     usual = {"id": [own_id or hit], "annotator": [column(frame, "WorkerId")], "text": _text_among(frame, inputs)}
     return _with_one_answer(replace(Roles.of(frame, columns, usual), left_out=left_out), answers, "MTurk")
@@ -113,7 +115,9 @@ def _label_studio(frame: pl.DataFrame, columns: Columns) -> Roles:
 
     def records() -> Iterator[tuple[str, dict[str, Any]]]:
         ids = frame["id"] if "id" in frame.columns else range(1, frame.height + 1)
-        for row, (id_, data, annotations) in enumerate(zip(ids, *map(as_text, frame["data", "annotations"]), strict=True)):
+        for row, (id_, data, annotations) in enumerate(
+            zip(ids, *map(as_text, frame["data", "annotations"]), strict=True)
+        ):
             try:
                 task, given = {"task_id": id_} | json.loads(data), json.loads(annotations or "[]")
                 done = [_answers(each, questions) for each in given if not each.get("was_cancelled")]

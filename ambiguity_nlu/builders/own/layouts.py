@@ -36,6 +36,8 @@ def read_layout(roles: Roles, role: str, scheme: Scheme) -> pl.DataFrame:
     if role in ("label", "gold"):
         return _a_row_each(roles, as_text(roles.frame[names[0]]))
     if len(names) > 1:
+        if not scheme.labels:
+            check_vote_columns([as_text(roles.frame[name]) for name in names])
         return _a_column_each(roles, names)
     return _in_one_cell(roles, role, names[0])
 
@@ -50,7 +52,7 @@ def _listed(roles: Roles, name: str) -> pl.Series:
     sets = lists(roles.frame, name, SEPARATORS)
     if "label_set" not in roles.named and len(repeats := (sets.list.n_unique() < sets.list.len()).arg_true()):
         raise BadInput(
-            f"{place(roles.frame, repeats[0])}, column {name!r}: a label repeats, so these could be several annotators' "
+            f"{place(roles.frame, repeats[0])}, column {name!r}: a label repeats, so these could be annotators' "
             f"votes and not one set. Say which with --column votes={name} or --column label_set={name}."
         )
     return as_json(sets)
@@ -75,7 +77,6 @@ def _ticked(roles: Roles, names: list[str]) -> pl.Series:
 def _a_column_each(roles: Roles, names: list[str]) -> pl.DataFrame:
     """Each column is an annotator, or has another beside it that names one."""
     columns = [as_text(roles.frame[name]) for name in names]
-    check_vote_columns(columns)
     _check_no_totals(roles, [cells.cast(pl.Float64, strict=False) for cells in columns])
     people = roles.all("annotator")
     if people and len(people) != len(names):

@@ -43,7 +43,13 @@ def read_record(roles: Roles, role: str, items: Items, scheme: Scheme, usual_lab
     one_each = role == "gold" or (role == "label" and not roles.one("annotator") and items.mostly_single())
     found = read_labels(long["cell"], scheme, where, one_each)
     if not scheme.names and found.task_labels and set(found.task_labels) < set(usual_labels):
-        found = read_labels(long["cell"], Scheme(scheme.scale, dict(zip(usual_labels, usual_labels, strict=True)) | dict.fromkeys(scheme.ignored, "")), where)
+        found = read_labels(
+            long["cell"],
+            Scheme(
+                scheme.scale, dict(zip(usual_labels, usual_labels, strict=True)) | dict.fromkeys(scheme.ignored, "")
+            ),
+            where,
+        )
     long = long.select("row", "annotator", found.labels).drop_nulls("row")
     long = long.select("row", items.of_row.gather(long["row"]).alias("item"), "annotator", "labels")
     record = long.filter(pl.col("labels").list.len() > 0)

@@ -10,6 +10,7 @@ from ambiguity_nlu.readers.names import quoted
 
 DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?\b|\d\d?:\d\d(:\d\d)?$)"
 MANY_VALUES = 20
+_NUMBER = r"^-?[\d.,]+$"
 
 
 def check_vote_columns(columns: Sequence[pl.Series]) -> None:
@@ -28,12 +29,18 @@ def check_vote_columns(columns: Sequence[pl.Series]) -> None:
 def _mismatch(own: set[str], others: set[str], columns: int) -> str | None:
     if _all(own, DATE):
         return "dates or times"
-    numeric, others_numeric = _all(own, r"^-?[\d.,]+$"), _all(others, r"^-?[\d.,]+$")
-    if numeric != others_numeric and not own & others and (columns > 2 or others_numeric):
-        return "numbers where the others have words" if numeric else "words where the others have numbers"
+    numeric = _all(own, _NUMBER)
+    if numeric and columns > 2 and not _any(others, _NUMBER):
+        return "numbers where the others have words"
+    if _all(others, _NUMBER) and not _any(own, _NUMBER):
+        return "words where the others have numbers"
     if not numeric and len(own - others) > max(MANY_VALUES, len(others)):
         return f"{len(own - others):,} values that no other column has"
     return None
+
+
+def _any(values: set[str], pattern: str) -> bool:
+    return bool(pl.Series(list(values)).str.contains(pattern).any())
 
 
 def _all(values: set[str], pattern: str) -> bool:

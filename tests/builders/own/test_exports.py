@@ -32,7 +32,7 @@ def test_a_rejected_assignment_does_not_vote(tmp_path, spelled):
 def test_an_input_named_label_is_not_an_answer(tmp_path):
     rows = [assignment("a", who, {"Input.label": "x", "Answer.tone": who, "Answer.sure": "yes"}) for who in "vw"]
     path = saved(tmp_path, "batch.csv", rows)
-    with pytest.raises(BadInput, match="'Answer.tone', 'Answer.sure'. Name one with --column label="):
+    with pytest.raises(BadInput, match=r"'Answer.tone', 'Answer.sure'. Name one with --column label="):
         load_data(path)
     assert load_data(path, columns={"label": "tone", "text": "post"}).task_labels == ["v", "w"]
 
@@ -67,14 +67,20 @@ def test_label_studio_with_several_questions_and_skips(tmp_path):
     with pytest.raises(BadInput, match="the answers 'tone', 'stars'"):
         load_data(path)
     data = load_data(path, columns={"label": "tone"})
-    assert data.rows.select("id", "text", "topic", "votes").rows() == [("7", "a", "tea", [1, 2]), ("8", "b", "jam", [0, 0])]
+    assert data.rows.select("id", "text", "topic", "votes").rows() == [
+        ("7", "a", "tea", [1, 2]),
+        ("8", "b", "jam", [0, 0]),
+    ]
     assert data.left_out == {"skipped annotations": 1}
     assert load_data(path, columns={"label": "stars"}, scale="interval").rows["spread"][0] == 2
 
 
 def test_label_studios_flat_export(tmp_path):
     cells = ['{"choices": ["Calm", "Sad"]}', "Sad"]
-    rows = [{"id": 1, "text": "a", "tone": x, "annotator": n, "annotation_id": n, "lead_time": 2} for n, x in enumerate(cells)]
+    rows = [
+        {"id": 1, "text": "a", "tone": x, "annotator": n, "annotation_id": n, "lead_time": 2}
+        for n, x in enumerate(cells)
+    ]
     data = load_data(saved(tmp_path, "project.csv", rows), columns={"label": "tone"})
     assert data.annotations["labels"].to_list() == [["calm", "sad"], ["sad"]]
 

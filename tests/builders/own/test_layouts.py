@@ -14,7 +14,9 @@ from ambiguity_nlu.builders.door import Door
 
 PEOPLE, LABELS = ("rater_1", "rater_2", "rater_3"), ("fear", "joy", "none")
 TEXTS = st.text('ab ,;"\n{}é', min_size=1, max_size=8).map(lambda text: f"t{text}.")
-VOTES = st.dictionaries(st.sampled_from(PEOPLE), st.sampled_from(LABELS), min_size=2).map(lambda v: dict(sorted(v.items())))
+VOTES = st.dictionaries(st.sampled_from(PEOPLE), st.sampled_from(LABELS), min_size=2).map(
+    lambda v: dict(sorted(v.items()))
+)
 
 
 def choice(label):

@@ -36,7 +36,7 @@ def test_minus_one_is_a_rating_on_a_scale_with_other_negatives(read):
 
 def test_the_user_settles_minus_one_beside_other_numbers(read):
     content = WIDE + "a,-1,1,1\nb,0,0,2\n"
-    with pytest.raises(BadInput, match="line 2, column 'rater_1' .* --labels=-1,0,1,2 or --labels 0,1,2"):
+    with pytest.raises(BadInput, match=r"line 2, column 'rater_1' .* --labels=-1,0,1,2 or --labels 0,1,2"):
         read(content)
     assert read(content, labels="-1..2").rows["votes"][0].to_list() == [1, 0, 2, 0]
     assert list(read(content, labels="0,1,2").left_out.values()) == [1]
@@ -54,7 +54,10 @@ def test_an_object_of_numbers_with_two_readings(read):
     records = [{"text": "a", "votes": {"kim": 2, "lee": 2}}, {"text": "b", "votes": {"kim": 0, "lee": 3}}]
     with pytest.raises(BadInput, match="--column counts=votes or --column by_annotator=votes"):
         read(records)
-    assert (labels_of(read(records, by_annotator="votes")), labels_of(read(records, counts="votes"))) == ([0, 1], [1, 0])
+    assert (labels_of(read(records, by_annotator="votes")), labels_of(read(records, counts="votes"))) == (
+        [0, 1],
+        [1, 0],
+    )
 
 
 def test_a_null_count_is_none(read):
@@ -84,7 +87,7 @@ def test_a_comma_can_be_part_of_a_label(read):
 
 def test_a_row_for_each_label_of_a_set(read):
     content = "text,rater,label\na,r1,x\na,r1,y\na,r2,y\na,r2,x\n"
-    with pytest.raises(BadInput, match="line 3 gives an item a second label from 'r1'.* label_set=label"):
+    with pytest.raises(BadInput, match=r"line 3 gives an item a second label from 'r1'.* label_set=label"):
         read(content)
     assert labels_of(read(content, label_set="label")) == [0]
 
@@ -130,7 +133,11 @@ def test_every_item_stays_in_order_with_its_own_columns(read):
     data = read("id,text,rater,label,topic,secs,Prompt_Hash\n9,z,r1,x,tea,3,h\n2,a,r1,y,jam,4,i\n9,,r2,y,tea,5,h\n")
     assert data.rows.select("id", "text", *data.own_columns).rows() == [("9", "z", "tea", "h"), ("2", "a", "jam", "i")]
     assert data.own_columns == ["topic", "file_Prompt_Hash"]
-    assert data.annotations.select("id", "annotator", "secs").rows() == [("9", "r1", "3"), ("9", "r2", "5"), ("2", "r1", "4")]
+    assert data.annotations.select("id", "annotator", "secs").rows() == [
+        ("9", "r1", "3"),
+        ("9", "r2", "5"),
+        ("2", "r1", "4"),
+    ]
 
 
 def test_rows_with_the_same_text_stay_apart_where_a_row_is_an_item(read):
@@ -192,7 +199,7 @@ def test_it_says_the_roles_and_what_it_left_out(read, capsys):
         (WIDE + "a,1,2,3\nb,about 2,2,2\n", {}, "line 3, column 'rater_1': 'about 2' stands among numbers"),
         ("rater,label\nr1,x\nr2,x\n", {}, "no column holds the items"),
         (WIDE + 'a,"1,5",1,5\n', {}, "one number or two labels"),
-        (WIDE + "a,0,1,1\n", {"labels": "no,yes"}, "'0' is not among --labels .* 0=NAME"),
+        (WIDE + "a,0,1,1\n", {"labels": "no,yes"}, "'0' is not among --labels .*0=NAME"),
         (WIDE + "a,x,y,x\n", {"labels": "x,y", "scale": "interval"}, "needs labels that are numbers"),
         (WIDE + "a,x,y,x\n", {"labels": "x,X,y"}, "repeats a label"),
     ],
