@@ -1,7 +1,5 @@
 """Where models run: in this process, or on dask workers that write to the same folder."""
 
-import logging
-import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
@@ -31,6 +29,7 @@ class Workers:
         self.cluster = cluster
         self._client: Any = None
         self._opened = ExitStack()
+        self._connecting = threading.Lock()
 
     @property
     def remote(self) -> bool:
@@ -70,6 +69,10 @@ class Workers:
         self._client = None
 
     def _connected(self) -> Any:
+        with self._connecting:
+            return self._connect()
+
+    def _connect(self) -> Any:
         if self._client is None:
             try:
                 from distributed import Client
@@ -77,7 +80,9 @@ class Workers:
                 raise BadInput('Workers need dask. Install the extra: pip install ".[cluster]"') from None
             target = self.cluster
             if isinstance(target, int):
-                target = self._opened.enter_context(_local_cluster(target))
+                from ambiguity_nlu.featurestore.compute.local_cluster import local_cluster
+
+                target = self._opened.enter_context(local_cluster(target))
             if not isinstance(target, Client):
                 try:
                     target = self._opened.enter_context(Client(target, timeout=CONNECT_SECONDS, set_as_default=False))
@@ -115,24 +120,3 @@ def _work(function: Callable[[Any], Done], folder: Folder, job: _Opaque) -> Done
             return function(job.value)
     except AmbiError as error:
         return error
-
-
-def _local_cluster(count: int) -> Any:
-    """A process for each GPU in turn, or with an equal share of the CPU's threads. It listens on loopback alone."""
-    import torch
-    from distributed import Nanny, Scheduler, SpecCluster
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else [str(number) for number in range(torch.cuda.device_count())]
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, torch.get_num_threads() // count)))
-    private = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    options = private | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
-    workers = {
-        number: {
-            "cls": Nanny,
-            "options": options
-            | {"env": threads | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {})},
-        }
-        for number in range(count)
-    }
-    return SpecCluster(workers, {"cls": Scheduler, "options": private | {"port": 0}}, silence_logs=logging.CRITICAL)

@@ -7,25 +7,41 @@ import pytest
 
 from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.featurestore.compute import workers
 from ambiguity_nlu.featurestore.engine import checkpoint
 from tests.plain import assert_close
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 PROMPTS = [f"Prompt number {number}, long enough to take a moment. " * 4 for number in range(600)]
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with workers._local_cluster(2) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+    from ambiguity_nlu.featurestore.compute.local_cluster import local_cluster
+
+    with local_cluster(2) as cluster, distributed.Client(cluster, set_as_default=False) as client:
         client.run(exec, "import ambiguity_nlu.featurestore.engine.states")
         yield client
 
 
-def test_workers_listen_on_loopback_alone(cluster):
-    addresses = [cluster.scheduler.address, *cluster.nthreads()]
-    assert len(addresses) == 3
-    assert all(address.startswith("tcp://127.0.0.1:") for address in addresses)
+def listening():
+    """This process's open ports."""
+    import psutil
+
+    return {
+        f"tls://{each.laddr.ip}:{each.laddr.port}"
+        for each in psutil.Process().net_connections()
+        if each.status == "LISTEN"
+    }
+
+
+def test_the_only_open_ports_are_on_loopback_and_need_the_clusters_key(cluster):
+    nannies = {nanny.address for nanny in cluster.cluster.workers.values()}
+    assert listening() == {cluster.scheduler.address, *nannies}
+    assert cluster.run(listening) == {address: {address} for address in cluster.nthreads()}
+    assert all(address.startswith("tls://127.0.0.1:") for address in (*listening(), *cluster.nthreads()))
+    with pytest.raises(OSError, match=r"(?i)certificate"):
+        distributed.Client(cluster.scheduler.address, security=distributed.Security.temporary(), timeout=1)
 
 
 def test_extract_and_generate_equal_one_process(ambi, cluster, store, tiny, tmp_path, monkeypatch):
@@ -35,8 +51,10 @@ def test_extract_and_generate_equal_one_process(ambi, cluster, store, tiny, tmp_
     for command in commands:
         assert ambi(*command, "--model", tiny("llama"), "--store", alone.path).exit_code == 0
     monkeypatch.delattr(checkpoint, "load")  # The process that hands out the work loads no model.
-    for command in commands:
-        assert ambi(*command, "--model", tiny("llama"), "--cluster", cluster.scheduler.address).exit_code == 0
+    key = {"key": cluster.security.tls_client_key, "cert": cluster.security.tls_client_cert}
+    with dask.config.set({"distributed.comm.tls.ca-file": key["cert"], "distributed.comm.tls.client": key}):
+        for command in commands:
+            assert ambi(*command, "--model", tiny("llama"), "--cluster", cluster.scheduler.address).exit_code == 0
     for query in ("SELECT * EXCLUDE (vector) FROM features ORDER BY ALL", "FROM generations ORDER BY ALL"):
         assert len(store.sql(query)) > 0
         assert store.sql(query).equals(alone.sql(query))
