@@ -10,6 +10,7 @@ from ambiguity_nlu.cli.output import format_option, show, show_record
 from ambiguity_nlu.progress import note
 
 models_option = options.model_option(required=False, multiple=True)
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
 
 
 @click.group()
@@ -59,7 +60,7 @@ def verify(store: Any, repair: bool, format_: str) -> None:
     if faults.is_empty():
         note("Every file matches its checksums.")
     elif repair:
-        note(f"Repaired. The bad files are in {store.path / 'set-aside'}, which you may delete.")
+        note(f"Repaired. Repeat your commands to compute what was lost. You may delete {store.folder.aside}.")
     elif (faults["fault"] == "orphaned").all():
         note("No row is damaged. An interrupted run can leave orphans; --repair sets them aside.")
     else:
@@ -79,6 +80,8 @@ def verify(store: Any, repair: bool, format_: str) -> None:
 def compact(store: Any, grace: float, format_: str) -> None:
     """Join small segments, and free the space of removed rows.
 
+    Files that hold removed text are deleted at once, whatever the grace, and so then is the folder set-aside.
+
     \b
     Example:
       ambi store compact --grace 0
@@ -95,13 +98,23 @@ def compact(store: Any, grace: float, format_: str) -> None:
 @models_option
 @options.layers_option
 @click.option("--template", multiple=True, help="A stored template's name. Repeatable.")
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--dataset", multiple=True, help="A stored dataset's name, as in the column config. Repeatable.")
+@yes_option
 @format_option
 @options.store_option
 def remove(
-    store: Any, model: tuple[str, ...], layers: str | None, template: tuple[str, ...], yes: bool, format_: str
+    store: Any,
+    model: tuple[str, ...],
+    layers: str | None,
+    template: tuple[str, ...],
+    dataset: tuple[str, ...],
+    yes: bool,
+    format_: str,
 ) -> None:
-    """Remove results by model, layer or template, after showing them.
+    """Remove results by model, layer, template or dataset, after showing them.
+
+    Several options remove what matches them all. A dataset goes with everything that was computed from its texts, and
+    a model with the datasets that no other model has results for. `ambi store compact` then deletes the files.
 
     \b
     Example:
@@ -109,12 +122,14 @@ def remove(
     """
     from ambiguity_nlu.featurestore import upkeep
 
-    def confirmed(doomed: Any) -> bool:
-        show(doomed, format_)
-        return yes or click.confirm(f"Remove these from {store.path}?", abort=True, err=True)
+    def preview(counts: Any) -> None:
+        if format_ != "table":
+            show(counts, format_)
+        elif len(counts):
+            show(counts.drop("model_id", *(each.name for each in counts if each.is_null().all())), format_)
 
-    removed = upkeep.remove(store, model, layers, template, confirm=confirmed)
-    note("Nothing matches." if removed.is_empty() else "Removed. `ambi store compact` frees the space.")
+    removed = upkeep.remove(store, model, layers, template, dataset, yes=yes, show=preview)
+    note("Nothing matches." if removed.is_empty() else "Removed. The files stay on disk until `ambi store compact`.")
 
 
 @store.command()
@@ -125,6 +140,8 @@ def remove(
 @options.store_option
 def merge(store: Any, source: Path, model: tuple[str, ...], layers: str | None, format_: str) -> None:
     """Add what another store has and this one lacks.
+
+    This store's values and names keep their meaning: a different dataset of the same name arrives as NAME~2.
 
     \b
     Example:
@@ -140,10 +157,16 @@ def merge(store: Any, source: Path, model: tuple[str, ...], layers: str | None, 
 @models_option
 @options.layers_option
 @click.option("--public", is_flag=True, help="Let anyone read it, prompts and datasets included.")
+@yes_option
 @format_option
 @options.store_option
-def push(store: Any, repo_id: str, model: tuple[str, ...], layers: str | None, public: bool, format_: str) -> None:
+def push(
+    store: Any, repo_id: str, model: tuple[str, ...], layers: str | None, public: bool, yes: bool, format_: str
+) -> None:
     """Upload what a Hub dataset repository lacks, privately unless asked.
+
+    It first lists the models, datasets and columns that will leave, and asks. Columns with no role, annotators and
+    local paths stay here. If it is interrupted, the same command goes on from its last commit.
 
     \b
     Example:
@@ -151,7 +174,7 @@ def push(store: Any, repo_id: str, model: tuple[str, ...], layers: str | None, p
     """
     from ambiguity_nlu.featurestore import upkeep
 
-    show_record(vars(upkeep.push(store, repo_id, model, layers, public)), format_)
+    show_record(vars(upkeep.push(store, repo_id, model, layers, public, yes=yes)), format_)
 
 
 @store.command()

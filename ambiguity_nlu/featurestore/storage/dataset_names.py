@@ -67,8 +67,9 @@ def origin_of(data: Data) -> str:
     reading = json.dumps([data.origin, data.kind, data.roles, data.scale, data.rules], sort_keys=True)
     if not data.origin.startswith(("file:", "memory")):
         return text_hash(reading)[:16]
-    path = Path(data.origin.removeprefix("file:"))
-    state = (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else ()
+    paths = [Path(part) for part in re.split(r"\+?file:|:", data.origin) if part.startswith("/")]
+    files = sorted(file for path in paths for file in (path, *path.glob("*")) if file.is_file())
+    state = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return f"{text_hash(reading)[:16]}:{text_hash(str(state))[:8]}"
 
 

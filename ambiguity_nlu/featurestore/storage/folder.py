@@ -13,6 +13,8 @@ from ambiguity_nlu.whole_files import names_in, put_in_place
 
 FORMAT = 2
 MARKER = "store.json"
+IN_USE = ".in-use"
+"""The lock in a temporary store under `incoming`, which its push or pull holds."""
 PARTS = ("locks", "incoming", "segments", "tables")
 REPAIR = "Run `ambi store verify --repair`, then repeat the command: only the lost rows are computed again."
 _OWN = (*PARTS, MARKER, "heads", "removals", "set-aside")

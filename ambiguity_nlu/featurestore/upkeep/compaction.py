@@ -1,34 +1,31 @@
-"""Join small segments, leave removed vectors behind, and delete the files that nothing needs."""
+"""Join small segments and table files, and leave removed vectors behind."""
 
-import shutil
-import time
-from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from ambiguity_nlu.checks import checked
+from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.storage import segments
-from ambiguity_nlu.featurestore.storage.log import Commit, Log
 from ambiguity_nlu.featurestore.storage.segments import Segment, file_name, runs
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import KEYS
+from ambiguity_nlu.featurestore.upkeep.sweeping import named_segments, sweep
 from ambiguity_nlu.progress import progress
-from ambiguity_nlu.whole_files import names_in, put_in_place
+from ambiguity_nlu.whole_files import put_in_place
 
 GRACE_MINUTES = 60
 """How long a replaced file stays, for readers that found it before it was replaced."""
 SMALL_BYTES = 64 * 2**20
 TARGET_BYTES = 256 * 2**20
-ABANDONED_SECONDS = 24 * 3600
-"""A file in `incoming` that is this old has no writer."""
 
 
 @dataclass(frozen=True)
 class Compacted:
+    """What `compact` did."""
+
     segments_before: int
     segments_after: int
     freed_bytes: int
@@ -36,10 +33,20 @@ class Compacted:
     """In replaced files that a later `compact` deletes, once their grace has passed."""
 
 
-def compact(store: Storage, grace_minutes: float = GRACE_MINUTES) -> Compacted:
+@checked
+def compact(store: Storage, grace: float = GRACE_MINUTES) -> Compacted:
+    """Join small segments, and free the space of removed rows.
+
+    A replaced file is kept for `grace` minutes, for those who are reading it, and goes in a later call. Files that
+    hold removed text are deleted at once, and so then is the folder `set-aside`.
+    """
+    if not grace >= 0:
+        raise BadInput(f"grace is a number of minutes from 0 up, not {grace}.")
+    if not store.folder.exists:
+        return Compacted(0, 0, 0, 0)
     with store.folder.lock("upkeep"):
         before = _segment_count(store)
-        freed = _sweep(store, grace_minutes)[0]  # First, as the disk may be full.
+        freed = sweep(store, grace)[0]  # First, as the disk may be full.
         units = live_units(store, store.log(KEYS).query())
         if moves := copy_out(store, units.filter(pl.col("segment").is_in(_worth_moving(store, units)))):
             repoint(store, "FROM stored_keys", moves)
@@ -47,7 +54,7 @@ def compact(store: Storage, grace_minutes: float = GRACE_MINUTES) -> Compacted:
             with store.folder.lock(), store.cursor() as connection:
                 if len(live := log.live()) > 1:
                     log.replace(connection, f"FROM {log.query(live)}")
-        freed_now, waiting = _sweep(store, grace_minutes)
+        freed_now, waiting = sweep(store, grace)
         return Compacted(before, _segment_count(store), freed + freed_now, waiting)
 
 
@@ -121,52 +128,5 @@ def _worth_moving(store: Storage, units: pl.DataFrame) -> list[int]:
     return [*wasteful, *candidates.filter(pl.len().over("kind") > 1)["segment"]]
 
 
-def _sweep(store: Storage, grace_minutes: float) -> tuple[int, int]:
-    """Delete what was replaced long enough ago. Returns the bytes freed, and the bytes that must wait.
-
-    A segment that no key file has ever named is left to `verify`: it may be all that remains after a lost key file.
-    """
-    due: list[Path] = []
-    waiting: list[Path] = []
-    with store.folder.lock():
-        for log in map(store.log, TABLES.values()):
-            live, listed = log.live(), log.listed()
-            log.query(live)  # While a live file is damaged, the ones that it replaced may be needed.
-            expired = _expired(log, listed, time.time() - 60 * grace_minutes)
-            lingering = set(listed) - set(live) - expired
-            if log.table is KEYS:
-                needed, wanted = named_segments(store, live), named_segments(store, lingering)
-                # Segments go before the key files that name them, so that a kill leaves no stray segment.
-                due += [store.folder.segments / file_name(n) for n in named_segments(store, expired) - needed - wanted]
-                waiting += [store.folder.segments / file_name(segment) for segment in wanted - needed]
-            due += [log.path / commit.name for commit in sorted(expired, key=lambda commit: commit.last)]
-            waiting += [log.path / commit.name for commit in lingering]
-    freed = _size(due)
-    for path in due:
-        path.unlink(missing_ok=True)
-    for path in (store.folder.incoming / name for name in names_in(store.folder.incoming)):
-        with suppress(FileNotFoundError):
-            if path.stat().st_mtime < time.time() - ABANDONED_SECONDS:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-    return freed, _size(waiting)
-
-
-def named_segments(store: Storage, commits: Collection[Commit]) -> set[int]:
-    """The segments named in those of these key files that can be read."""
-    log = store.log(KEYS)
-    with store.cursor() as connection:
-        rows = connection.execute(f"SELECT DISTINCT segment FROM {log.query(list(filter(log.intact, commits)))}")
-        return {segment for (segment,) in rows.fetchall()}
-
-
-def _expired(log: Log, listed: list[Commit], before: float) -> set[Commit]:
-    old = [each for each in listed if each.first < each.last and (log.path / each.name).stat().st_mtime <= before]
-    return {commit for commit in listed if any(new.first <= commit.first and commit.last < new.last for new in old)}
-
-
 def _segment_count(store: Storage) -> int:
     return len(named_segments(store, store.log(KEYS).live()))
-
-
-def _size(paths: list[Path]) -> int:
-    return sum(path.stat().st_size for path in paths if path.exists())

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.errors import DamagedStore
+from ambiguity_nlu.checks import checked
+from ambiguity_nlu.errors import BadInput, DamagedStore
 from ambiguity_nlu.featurestore.storage import segments
 from ambiguity_nlu.featurestore.storage.folder import MARKER
 from ambiguity_nlu.featurestore.storage.log import chain, gaps
@@ -17,7 +18,8 @@ from ambiguity_nlu.featurestore.storage.segments import Array, Segment, file_nam
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from ambiguity_nlu.featurestore.storage.tables.core import KEYS
-from ambiguity_nlu.featurestore.upkeep.compaction import copy_out, live_units, named_segments, repoint
+from ambiguity_nlu.featurestore.upkeep.compaction import copy_out, live_units, repoint
+from ambiguity_nlu.featurestore.upkeep.sweeping import named_segments
 from ambiguity_nlu.progress import progress
 from ambiguity_nlu.whole_files import names_in
 
@@ -36,8 +38,15 @@ class Fault:
     """How many prompts lose vectors, where that can be told."""
 
 
+@checked
 def verify(store: Storage, repair: bool = False) -> pl.DataFrame:
-    """A row for each fault. An orphan, a segment that no key names, is harmless: a killed writer can leave one."""
+    """Check every file, and return a row for each one that is missing, truncated, altered or orphaned.
+
+    An orphan, a segment that no key names, is harmless: a killed writer can leave one. `repair` moves bad files to
+    `set-aside` and keeps all good rows, so that a rerun of the same commands computes only what was lost.
+    """
+    if not store.folder.exists:
+        raise BadInput(f"There is no store in {store.path}.")
     store = Storage(store.path)  # One that has trusted no file yet.
     if repair:
         store.folder.create()
@@ -63,7 +72,7 @@ def verify(store: Storage, repair: bool = False) -> pl.DataFrame:
 
 
 def _locked(store: Storage, name: str) -> AbstractContextManager[Any]:
-    return store.folder.lock(name) if store.writable and store.folder.exists else nullcontext()
+    return store.folder.lock(name) if store.writable else nullcontext()
 
 
 def _check_marker(store: Storage, repair: bool) -> Iterator[Fault]:
@@ -82,9 +91,11 @@ def _check_tables(store: Storage, repair: bool) -> Iterator[Fault]:
                 whole = (log.path / commit.name).read_bytes().endswith(b"PAR1")
                 faults.append(Fault("altered" if whole else "truncated", f"{place}/{commit.name}"))
         if repair and faults:
-            # The files that a damaged one replaced stand in for it, where they are still here.
+            # The files that a damaged one replaced stand in for it, unless they hold text that has been removed.
+            removal = store.folder.removals.get(log.table.name)
+            sound = [commit for commit in listed if commit.last >= removal and log.intact(commit)]
             with store.cursor() as connection:
-                log.replace(connection, f"FROM {log.query(chain(filter(log.intact, listed)))}")
+                log.replace(connection, f"FROM {log.query(chain(sound))}")
         yield from faults
 
 

@@ -30,11 +30,11 @@ def downloads(remote):
 
 def test_push_and_pull_move_only_what_is_missing(remote, store, colleague):
     first = synthetic.register(store, "first")
-    assert upkeep.push(store, REPO, [first.id], "1-2").vectors == 10
+    assert upkeep.push(store, REPO, [first.id], "1-2", yes=True).vectors == 10
     assert remote.repos[REPO].private
-    assert upkeep.push(store, REPO).vectors == 30
+    assert upkeep.push(store, REPO, yes=True).vectors == 30
     upkeep.compact(store, 0)
-    assert upkeep.push(store, REPO).vectors == 0
+    assert upkeep.push(store, REPO, yes=True).vectors == 0
     assert remote.repos[REPO].commits == 2
     assert not downloads(remote)
 
@@ -51,11 +51,20 @@ def test_a_colleague_probes_without_the_model_and_gets_no_other_data(ambi, remot
     model = shutil.copytree(tiny("gpt2"), tmp_path / "model")
     ambi("extract", "sample", "--model", model)
     store.extract_data(load_data(["a private prompt"]), tiny("llama"))
-    assert ambi("store", "push", REPO, "--model", model, "--layers", "2").exit_code == 0
+    assert ambi("store", "push", REPO, "--model", model, "--layers", "2", "--yes").exit_code == 0
     shutil.rmtree(model)
     assert ambi("store", "pull", REPO, "--store", colleague.path).exit_code == 0
     assert colleague.sql("SELECT DISTINCT config FROM stored.examples").rows() == [("sample",)]
-    result = ambi("probe", "sample", "--model", model, "--layers", "2", "--store", colleague.path)
+    result = ambi(
+        "probe",
+        "sample",
+        "--model",
+        colleague.sql("FROM models")["model_id"].item(),
+        "--layers",
+        "2",
+        "--store",
+        colleague.path,
+    )
     assert result.exit_code == 0
     assert "0 computed" in result.stderr
 
@@ -63,24 +72,24 @@ def test_a_colleague_probes_without_the_model_and_gets_no_other_data(ambi, remot
 def test_nothing_goes_to_a_public_or_foreign_repository_unasked(remote, store):
     remote.repos[REPO] = Repo(private=False)
     with pytest.raises(BadInput, match="--public"):
-        upkeep.push(store, REPO)
+        upkeep.push(store, REPO, yes=True)
     remote.repos[REPO].files["data.csv"] = b"theirs"
     with pytest.raises(BadInput, match="holds other files"):
-        upkeep.push(store, REPO, public=True)
+        upkeep.push(store, REPO, public=True, yes=True)
     assert remote.repos[REPO].commits == 0
 
 
 def test_a_refused_commit_or_an_unknown_repository_is_a_clear_error(remote, store, colleague):
     remote.refuse["/commit/"] = 412
     with pytest.raises(AmbiError, match="412"):
-        upkeep.push(store, REPO)
+        upkeep.push(store, REPO, yes=True)
     for name, message in [(REPO, "holds no store"), ("user/typo", "Check the name")]:
         with pytest.raises(AmbiError, match=message):
             upkeep.pull(colleague, name)
 
 
 def test_names_in_a_repository_never_become_paths(remote, store, colleague, tmp_path):
-    upkeep.push(store, REPO)
+    upkeep.push(store, REPO, yes=True)
     names = ["../outside.py", "tables/keys/../../../outside.py", "segments/outside.py", "tables/outside.py/a.parquet"]
     remote.repos[REPO].files.update(dict.fromkeys(names, b"raise SystemExit"))
     assert upkeep.pull(colleague, REPO).vectors == 40
@@ -90,7 +99,7 @@ def test_names_in_a_repository_never_become_paths(remote, store, colleague, tmp_
 
 @pytest.mark.parametrize("suffix", [".safetensors", ".parquet"])
 def test_altered_files_are_not_copied(remote, store, colleague, suffix):
-    upkeep.push(store, REPO)
+    upkeep.push(store, REPO, yes=True)
     files = remote.repos[REPO].files
     files.update({name: data[:-9] + b"\x7f" * 9 for name, data in files.items() if name.endswith(suffix)})
     with pytest.raises(DamagedStore, match="Nothing unsound was copied"):

@@ -44,7 +44,7 @@ class AgainstADict(RuleBasedStateMachine):
 
     @rule(side=sides, layers=layers, template=st.none() | templates)
     def remove(self, side, layers, template):
-        upkeep.remove(self.stores[side], layers=layers, templates=[template] if template else [])
+        upkeep.remove(self.stores[side], layers=layers, template=[template] if template else [])
         held = self.expected[side].items()
         self.expected[side] = {key: who for key, who in held if key[1] not in layers or template not in (None, key[2])}
 

@@ -27,6 +27,11 @@ class Table:
     """Columns of text that a model wrote. What other tables hold about such a text is removed with it."""
 
     @property
+    def describes_model(self) -> bool:
+        """Its rows are about a model and no input, so they go wherever any part of the model's results goes."""
+        return "model_id" in self.columns and not self.texts and not self.datasets
+
+    @property
     def texts(self) -> list[str]:
         """The users' texts that a row is about: each `X` with a column `X_hash`. The column `X` itself is optional."""
         return [
