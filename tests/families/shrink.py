@@ -1,5 +1,6 @@
 """A tiny random checkpoint of any architecture that transformers offers, made by shrinking its default config."""
 
+import copy
 import re
 
 import torch
@@ -53,6 +54,13 @@ UNSET = "head_dim|num_key_value_heads|vocab_size|n_(routed|shared)_experts|num_e
 """Fields that some defaults leave out although the model needs them."""
 _THREE_AXES = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}}
 _ROTARY = {"rope_parameters": {"full_attention": _THREE_AXES["rope_parameters"] | {"mrope_section": [3, 3, 2]}}}
+_BERT = {
+    "model_type": "bert",
+    "vocab_size": VOCABULARY,
+    "hidden_size": 48,
+    "num_hidden_layers": 2,
+    "intermediate_size": 64,
+}
 OWN = {
     **dict.fromkeys(
         ["qwen2_vl_text", "qwen2_5_vl_text", "glm4v_text", "glm_ocr_text", "paddleocr_vl_text"], _THREE_AXES
@@ -69,6 +77,7 @@ OWN = {
         "ffn_config": {"ffn_hidden_size": 128},
     },
     "deepseek_ocr2_text": {"mlp_layer_types": ["dense", "sparse"] * 2},
+    "encoder-decoder": {"decoder": _BERT | {"is_decoder": True, "add_cross_attention": True}, "encoder": _BERT},
     "esmc": {"num_key_value_heads": 4, "vocab_size": VOCABULARY},
     "gemma3n_text": {"layer_types": ["sliding_attention", "full_attention"] * 2},
     "gemma4_text": {"global_head_dim": 32},
@@ -122,7 +131,7 @@ def save_shrunk(folder, architecture):
     for way in "derived", "filled", "whole", "deep":
         try:
             fields = _shrunk(default, way)
-            model = _random_model(head_of(architecture), type(default)(**fields))
+            model = _random_model(head_of(architecture), type(default)(**copy.deepcopy(fields)))
             model.save_pretrained(folder)
         except Exception as error:
             errors.append(error)

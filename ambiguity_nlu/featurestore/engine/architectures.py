@@ -48,9 +48,8 @@ class Reach:
         return cls(padded, 0 if thresholds else min([padded, *windows]))
 
 
-def has_coupled_rounding(config: Any) -> bool:
-    """Whether one token changes how another is rounded, as when tokens are grouped by expert or share a scale."""
-    return any(value and re.search("expert|quant_method", name) for name, value in _text_fields(config.to_dict()))
+def has_experts(config: Any) -> bool:
+    return any(value and "expert" in name for name, value in _text_fields(config.to_dict()))
 
 
 def _text_fields(fields: dict[Any, Any]) -> Iterator[tuple[str, Any]]:

@@ -41,7 +41,7 @@ def fastest_way(loaded: Loaded, length: int) -> Way:
     for way in ways:
         if length <= reach.get(way.layout, length) and trial.passes(f"samples, {way}", partial(_is_right, loaded, way)):
             return way
-    if loaded.module.dtype == torch.float32:  # In half precision the cause may be rounding alone.
+    if not trial.coarse:  # Else the cause may be rounding alone.
         raise ModelError(
             f"In transformers, {type(loaded.module).__name__} gives a token another probability once more tokens "
             "follow it, so its scores and samples are not defined. Use another model."
@@ -52,24 +52,31 @@ def fastest_way(loaded: Loaded, length: int) -> Way:
 def mixes(loaded: Loaded) -> bool:
     """Whether shared branches that started at different times can take a step together."""
 
-    def check() -> bool:
-        early, late = loaded.trial.inputs()[0], loaded.trial.inputs()[-1]
+    trial = loaded.trial
+    early, late = trial.inputs()[0], trial.inputs()[-1]
+
+    def joined(age: int) -> Sequence[Tensor]:
         first, second = (SharedBranches(loaded, [_prompt(loaded, tokens)], 1, TAIL) for tokens in (early, late))
         first.start()
-        first.advance([np.array(early[-2:-1])], [])
+        if age:
+            first.advance([np.array([early[-TAIL]])], [])
         second.start()
-        found = first.advance([np.array(early[-1:]), np.array(late[-2:-1])], [second])
-        expected = loaded.trial.plain(early).logits[2:], loaded.trial.plain(late).logits[1:2]
-        return all(map(loaded.trial.same_logits, found, expected))
+        return first.advance([np.array([early[age - TAIL]]), np.array([late[-TAIL]])], [second])
 
-    return loaded.trial.passes("samples, refilled", check)
+    def check() -> bool:
+        found, expected = joined(1), (trial.plain(early).logits[2:], trial.plain(late).logits[1:2])
+        return all(map(trial.same_logits, found, expected)) and (
+            not trial.coarse or trial.unmoved(found[1:], joined(0)[1:])
+        )
+
+    return trial.passes("samples, refilled", check)
 
 
 def _is_right(loaded: Loaded, way: Way) -> bool:
     trial = loaded.trial
-    # Logits come after every layer's rounding. In half precision a small fault shows better in the first layers.
-    coarse = way.layout is Layout.PACKED and not trial.encodes and loaded.module.dtype != torch.float32
-    if coarse and reader_of(loaded).layout(1) is not Layout.PACKED:
+    # Logits come after every layer's rounding, and the trial of a pack's states is the sharper.
+    doubtful = way.layout is Layout.PACKED and not trial.encodes and trial.coarse
+    if doubtful and reader_of(loaded).layout(1) is not Layout.PACKED:
         return False
     inputs = trial.inputs(equal=way.layout is Layout.EQUAL)[: 1 if way.layout is Layout.ALONE else None]
     branches = way.branches(loaded, [_prompt(loaded, tokens) for tokens in inputs], len(inputs) + 1, TAIL)

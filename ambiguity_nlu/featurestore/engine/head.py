@@ -25,7 +25,8 @@ def head_logits(module: Any, body: Any, output_class: type, states: Tensor) -> T
     """[rows, vocabulary]. Models scale or cap their logits in their own `forward`, so that runs, without its `body`."""
     output, ids = output_class(last_hidden_state=states[None]), as_input(module, np.zeros((1, len(states)), np.int64))
     inputs: dict[str, Any] = {"input_ids": ids, "use_cache": False}
-    parts = [body, module.get_decoder()]
+    # Some models call a part of their body directly, and in one the `decoder` is the head.
+    parts = [body, module.get_decoder()] if hasattr(module.get_decoder(), "config") else [body]
     if module.config.is_encoder_decoder:
         inputs["decoder_input_ids"] = ids
         parts.append(module.get_encoder())

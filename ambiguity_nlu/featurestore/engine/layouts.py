@@ -7,6 +7,8 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ambiguity_nlu.featurestore.engine import packing
 from ambiguity_nlu.featurestore.engine.attention import attending
@@ -86,6 +88,22 @@ def laid_out(trial: Trial, sequences: Sequence[Tokens], layout: Layout) -> Itera
     inputs, width = padded_inputs(module, rows), max(map(len, rows))
     paths = [home * width + np.arange(len(sequence)) for home, sequence in zip(homes, sequences, strict=True)]
     yield inputs | ({"use_cache": False} if causal else {}), paths
+
+
+def keeps_apart(trial: Trial, run: Callable[[dict[str, Any]], list[Tensor]]) -> bool:
+    """Whether a packed prompt ignores the one before it and heeds its own positions. `run` gives a pass's layers."""
+
+    def after(earlier: Tokens, placed: bool = False) -> list[Tensor]:
+        pack = packing.pack([earlier, trial.inputs()[-1]])
+        inputs = packed_inputs(trial.module, pack)
+        if placed:
+            inputs["position_ids"] = as_input(trial.module, np.arange(len(pack.tokens))[None])
+        with attending(trial.module, TreeAttention(pack)):
+            return [states[0, len(earlier) :] for states in run(inputs)]
+
+    one, other = trial.inputs(equal=True)
+    usual = after(one)
+    return trial.unmoved(usual, after(other)) and not all(map(torch.equal, usual, after(one, placed=True)))
 
 
 def in_layouts(

@@ -46,7 +46,7 @@ def sample(
 
     def choose(logits: Tensor, rows: Ints, numbers: Ints, step: int) -> Ints:
         if not step:
-            live.update({number: (_generator(*jobs[number], seed), []) for number in numbers})
+            live.update({number: (_generator(jobs[number], seed), []) for number in numbers})
         if config.model_type == "marian":
             # Its converter added this token, which the trained model does not have.
             logits[:, config.pad_token_id] = -np.inf
@@ -78,7 +78,8 @@ def _begin_words(loaded: Loaded, logits: Tensor, prompts: dict[int, Tokens]) -> 
             logits[row].masked_fill_(inside, -torch.inf)
 
 
-def _generator(prompt: Tokens, number: int, seed: int) -> np.random.Generator:
+def _generator(job: tuple[Tokens, int], seed: int) -> np.random.Generator:
+    prompt, number = job
     digest = hashlib.sha256(np.array(prompt, "<i8").tobytes()).digest()
     return np.random.default_rng([int.from_bytes(digest), number, seed])
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import GenerationMixin
 
 from ambiguity_nlu.featurestore.engine import first_step, packing
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, input_device, running, take_rows
-from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, laid_out, padded_inputs
+from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, keeps_apart, laid_out, padded_inputs
 from ambiguity_nlu.featurestore.engine.memory import Budget
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.pooling import ONE_TOKEN, Pool
@@ -131,7 +132,11 @@ class Reader:
         return self.decode(padded_inputs(self.module, prompts), start, layers, absorbed)[0]
 
     def _reads_rightly(self, layout: Layout, inputs: list[list[int]]) -> bool:
-        pooled = self.run(layout, inputs, range(len(self.stack.widths)), "none")[0]
+        layers = range(len(self.stack.widths))
+        doubtful = layout is Layout.PACKED and self.trial.coarse
+        if doubtful and not keeps_apart(self.trial, lambda packed: self.stack.read(packed, layers, torch.clone)[0]):
+            return False
+        pooled = self.run(layout, inputs, layers, "none")[0]
         by_input = zip(*(states.split(list(map(len, inputs))) for states in pooled), strict=True)
         return all(map(self.trial.same_states, by_input, (self.trial.plain(tokens).states for tokens in inputs)))
 
@@ -165,7 +170,6 @@ def reader_of(loaded: Loaded) -> Reader:
 
 
 def _body(module: Any) -> Any:
-    """The model without its head. A few that were cut from a multimodal model still go by its name for that part."""
-    return (
-        getattr(module, "model", module) if module.base_model is module and module.can_generate() else module.base_model
-    )
+    """The model without its head. In a few multimodal models, what is called the base still has one."""
+    body = module.base_model
+    return getattr(body, "model", body) if isinstance(body, GenerationMixin) else body

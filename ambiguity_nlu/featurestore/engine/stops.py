@@ -25,7 +25,7 @@ def end(text: str, stop: str) -> tuple[int, str] | None:
     if stop == "eos":
         return None
     if stop == "word":
-        return (word.end(), "word") if (word := _WORD.search(text)) else None
+        return (first.end(), "word") if (first := _WORD.search(text)) else None
     line = _LINE.search(text)
     if stop == "sentence":
         for match in _SENTENCE.finditer(text, 0, line.end() if line else len(text)):

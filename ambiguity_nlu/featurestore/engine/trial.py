@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine import architectures
@@ -48,6 +49,8 @@ class Trial:
         self.encodes = bool(module.config.is_encoder_decoder)
         self.reach = architectures.Reach.of(module.config)
         self.verdicts: dict[str, bool] = {}
+        self._routes = architectures.has_experts(module.config)
+        self._experts = _FirstExperts()
         self._runs: dict[tuple[int, ...], PlainRun] = {}
         tokens = _distinct_tokens(tokenizer, getattr(module.config.get_text_config(), "vocab_size", None))
         self._long, self._twin, self._short = tokens[:8], tokens[:SHARED] + tokens[8:12], tokens[:2] + tokens[12:15]
@@ -64,16 +67,17 @@ class Trial:
         if self.encodes:
             return "encoder-decoder"
         one, other = (self.plain(tokens).states for tokens in self.inputs(equal=True))
-        coupled = architectures.has_coupled_rounding(self.module.config)
-        causal = all(
-            _error(left[:SHARED], right[:SHARED]) <= (self._tolerance(layer) if coupled else LEAST_TOLERANCE)
-            for layer, (left, right) in enumerate(zip(one, other, strict=True))
-        )
+        causal = self.unmoved([states[:SHARED] for states in one], [states[:SHARED] for states in other])
         return "decoder" if causal else "encoder"
+
+    @property
+    def coarse(self) -> bool:
+        """Whether rounding errors are large enough to hide a small fault, so that a trial needs sharper tests too."""
+        return ROUNDINGS * self._precision > LEAST_TOLERANCE
 
     def plain(self, tokens: Tokens) -> PlainRun:
         if tuple(tokens) not in self._runs:
-            with running(), text_alone(self.module):
+            with self._steady(), text_alone(self.module):
                 self._runs[tuple(tokens)] = self._run(tokens)
         return self._runs[tuple(tokens)]
 
@@ -81,7 +85,7 @@ class Trial:
         """Whether `check` holds. It runs once for each name."""
         if shortcut not in self.verdicts:
             try:
-                with running():
+                with self._steady():
                     self.verdicts[shortcut] = check()
             except torch.OutOfMemoryError:
                 raise too_large() from None
@@ -95,6 +99,13 @@ class Trial:
         pairs = enumerate(zip(found, expected, strict=True))
         return all(_error(ours, plain) <= self._tolerance(layer) for layer, (ours, plain) in pairs)
 
+    def unmoved(self, one: Sequence[Tensor], other: Sequence[Tensor]) -> bool:
+        """For two runs of the same shapes, which round alike in any precision."""
+        # One token still changes how another is rounded if they share a scale, or are grouped by a changing expert.
+        if hasattr(self.module.config, "quantization_config") or (self._routes and not self._experts.held):
+            return self.same_states(one, other)
+        return all(_error(left, right) <= LEAST_TOLERANCE for left, right in zip(one, other, strict=True))
+
     def same_logits(self, found: Tensor, expected: Tensor) -> bool:
         """Each is [places, vocabulary]. What is added to a whole row changes no probability, but costs precision."""
         # Some models rule out tokens with the lowest number that there is.
@@ -103,6 +114,11 @@ class Trial:
         rounding = self._precision * float(plain.norm() / centred.norm().clamp(min=1e-30))
         depth = len((run := self.plain(self._long)).states) + len(run.decoder_states)
         return _error(ours - ours.mean(-1, keepdim=True), centred) <= self._tolerance(depth) + rounding
+
+    @contextmanager
+    def _steady(self) -> Iterator[None]:
+        with running(), self._experts if self._routes else nullcontext():
+            yield
 
     @property
     def _precision(self) -> float:
@@ -128,6 +144,21 @@ class Trial:
             output = module(**inputs)
             states = by_token(output.hidden_states, ids), []
         return PlainRun(*states, output.logits[0, -1 - TAIL :].cpu() if self.head else torch.empty(0))
+
+
+class _FirstExperts(TorchFunctionMode):
+    """Sends every token to the same experts. Else a rounding error may pick another, and fail a right shortcut."""
+
+    held = False
+    """Whether the model has picked experts in a way that this can steer."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **kwargs or {})
+        if function not in (torch.topk, Tensor.topk) or result.indices.shape[:-1] != args[0].shape[:-1]:
+            return result
+        self.held = True
+        first = torch.arange(result.indices.shape[-1], device=args[0].device).expand_as(result.indices).contiguous()
+        return type(result)((args[0].gather(-1, first), first))
 
 
 @contextmanager

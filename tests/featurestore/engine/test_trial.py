@@ -178,10 +178,12 @@ def test_big_bird_stays_sparse_after_a_short_input(store, tmp_path):
     )
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-@pytest.mark.parametrize(("architecture", "layout"), [("llama", "packed"), ("lfm2", "padded"), ("xglm", "padded")])
-def test_half_precision_neither_hides_a_fault_nor_makes_one(tmp_path, architecture, layout, dtype):
-    module = transformers.AutoModel.from_pretrained(save_shrunk(tmp_path, architecture), dtype=dtype)
+@pytest.mark.parametrize(
+    ("architecture", "layout"),
+    [("mixtral", "packed"), ("exaone_moe", "packed"), ("openai-gpt", "padded"), ("xglm", "padded")],
+)
+def test_half_precision_neither_hides_a_fault_nor_makes_one(tmp_path, architecture, layout):
+    module = transformers.AutoModel.from_pretrained(save_shrunk(tmp_path, architecture), dtype="bfloat16")
     loaded = checkpoint.prepare(module, byte_tokenizer())
     assert (loaded.kind, reader_of(loaded).layout(1)) == ("decoder", layout)
 
