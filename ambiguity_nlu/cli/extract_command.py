@@ -4,49 +4,40 @@ from typing import Any
 
 import click
 
-import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
-from ambiguity_nlu.cli.data_options import data_options
-from ambiguity_nlu.cli.output import format_option, show_record
+from ambiguity_nlu.cli.data_options import data_options, scheme_options
+from ambiguity_nlu.cli.output import format_option, show
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @options.model_option()
 @options.layers_option
 @options.pooling_option
 @options.template_option
 @options.chat_option
 @options.truncate_option
+@click.option(
+    "--label-scores/--no-label-scores",
+    default=True,
+    show_default=True,
+    help="Score the task's labels on validation and test rows in the same pass, so that `ambi probe` runs no model.",
+)
+@scheme_options
 @data_options
 @format_option
 @options.running_options
 @options.cluster_options
-def extract(
-    store: Any,
-    data: str,
-    model: str,
-    layers: str | None,
-    pooling: Any,
-    template: tuple[str, ...],
-    chat: bool,
-    truncate: bool,
-    shard: tuple[int, int] | None,
-    format_: str,
-    **reading: Any,
-) -> None:
-    """Store a model's hidden states for a dataset or your own prompts.
+def extract(data: tuple[str, ...], template: tuple[str, ...], format_: str, **chosen: Any) -> None:
+    """Store a model's hidden states for datasets or your own prompts.
 
-    DATA is a config's name, or a .txt, .csv, .jsonl or .parquet file. Only what the store lacks is computed.
+    Each DATA is a config's name, or a file of your own. Only what the store lacks is computed. A sequence classifier
+    reads each row's own text or pair, and its class probabilities are stored too.
 
     \b
     Example:
-      ambi extract snli --model google/flan-t5-base --layers 4,8-12
+      ambi extract snli mnli --model google/flan-t5-base --layers 4,8-12
     """
-    rows = ambi.load_data(data, store=store, prompted=True, templates=template, chat=chat, **reading)
-    known = store.model(model)
-    pooling = pooling or known.default_pooling
-    counts = store.extract_data(rows, known, layers, pooling, truncate, shard)
-    result = {"config": rows.name, "model": known.name, "model_id": known.id, "dtype": known.dtype, "pooling": pooling}
-    result |= {"layers": len(known.layers(layers, pooling))} | {"computed": counts.computed, "reused": counts.reused}
-    show_record(result, format_)
+    from ambiguity_nlu.api.extract import extract
+
+    show(extract(data, templates=template, **chosen), format_)

@@ -1,6 +1,7 @@
 """Options that several commands share, declared once so that they mean the same everywhere."""
 
 import functools
+import json
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 
 import ambiguity_nlu as ambi
 from ambiguity_nlu.progress import note
+from ambiguity_nlu.template import Chat
 
 Command = Callable[..., Any]
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -43,7 +45,6 @@ template_option = click.option(
     multiple=True,
     help="A template's name, a file that holds one, its text with {fields} in braces, or 'all'. Repeatable.",
 )
-chat_option = click.option("--chat", is_flag=True, help="Wrap each prompt in the model's chat template.")
 layers_option = click.option("--layers", help="Layers such as 4,8-12; 0 is the embedding, -1 the last.  [default: all]")
 pooling_option = click.option(
     "--pooling",
@@ -53,6 +54,39 @@ pooling_option = click.option(
 truncate_option = click.option(
     "--truncate", is_flag=True, help="Keep the end of an input that exceeds the model's window, instead of refusing it."
 )
+
+
+def _chat_variables(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    variables = {}
+    for value in values:
+        name, equals, text = value.partition("=")
+        if not equals:
+            raise click.BadParameter("write NAME=VALUE, such as enable_thinking=true")
+        try:
+            variables[name.strip()] = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            variables[name.strip()] = text
+    return variables
+
+
+def chat_option(command: Command) -> Command:
+    """Pass the command one `chat`, made of three options."""
+
+    @click.option("--chat", is_flag=True, help="Wrap each prompt in the model's chat template, with thinking off.")
+    @click.option("--system", metavar="TEXT", help="A system prompt. It implies --chat.")
+    @click.option(
+        "--chat-option",
+        "variables",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_chat_variables,
+        help="A variable of the chat template, such as enable_thinking=true. It implies --chat. Repeatable.",
+    )
+    @functools.wraps(command)
+    def joined(chat: bool, system: str | None, variables: dict[str, Any], **options: Any) -> Any:
+        return command(chat=Chat(system, variables) if system is not None or variables else chat, **options)
+
+    return joined
 
 
 def model_option(required: bool = True, multiple: bool = False) -> Callable[[Command], Command]:
@@ -94,16 +128,21 @@ def running_options(command: Command) -> Command:
     @click.option("--device", help="Such as cpu or cuda:1.  [default: cuda when present]")
     @click.option("--device-map", type=click.Choice(["auto"]), help="Spread a large model over all devices.")
     @click.option("--trust-remote-code", is_flag=True, help="Allow a model's own Python code to run.")
+    @click.option(
+        "--bos/--no-bos",
+        default=True,
+        show_default=True,
+        help="Begin a text with the model's start token, for sampling, surprisal and label scores alike.",
+    )
     @functools.wraps(command)
     def configured(store: Path | None, cluster: Any = None, workers: int | None = None, **options: Any) -> None:
-
         if cluster and workers:
             raise click.UsageError("Give --cluster or --workers, not both.")
-        runtime = {name: options.pop(name) for name in ("dtype", "device", "device_map", "trust_remote_code")}
+        runtime = {name: options.pop(name) for name in ("dtype", "device", "device_map", "trust_remote_code", "bos")}
         opened = ambi.FeatureStore(store, cluster=cluster or workers, **runtime)
         with closing(opened.runner.workers):
             command(store=opened, **options)
-        note(str(opened.counts))
+        note(opened.counts.by_unit())
 
     return configured
 

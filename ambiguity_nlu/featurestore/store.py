@@ -14,18 +14,25 @@ from ambiguity_nlu.builders.door import Door, Source
 from ambiguity_nlu.checks import check_range, checked
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import ModelError
-from ambiguity_nlu.featurestore.compute.counts import Counts
-from ambiguity_nlu.featurestore.compute.extraction import Request, fill_vectors
+from ambiguity_nlu.featurestore.compute import dataset_prompts
+from ambiguity_nlu.featurestore.compute.counts import PROMPTS, Counts
+from ambiguity_nlu.featurestore.compute.extraction import fill_vectors
 from ambiguity_nlu.featurestore.compute.imported import Imported, check_imported, find_imported
+from ambiguity_nlu.featurestore.compute.label_scores import Labelling, fill_labels
+from ambiguity_nlu.featurestore.compute.request import Request
+from ambiguity_nlu.featurestore.compute.resolution import resolve
 from ambiguity_nlu.featurestore.compute.runner import Runner
-from ambiguity_nlu.featurestore.compute.sampling import Sampling, fill_samples, read_samples
-from ambiguity_nlu.featurestore.compute.scoring import Join, score_labels, score_utterances
+from ambiguity_nlu.featurestore.compute.sampling import Sampling, fill_samples, read_samples, stored_samples
+from ambiguity_nlu.featurestore.compute.scoring import Join, score_utterances
 from ambiguity_nlu.featurestore.compute.selection import Selection, read_vectors, select
 from ambiguity_nlu.featurestore.compute.workers import Shard, Workers, in_shard
 from ambiguity_nlu.featurestore.models.model import Layers, Model
 from ambiguity_nlu.featurestore.models.runtime import Runtime
+from ambiguity_nlu.featurestore.models.sentence_modules import sentence_modules
+from ambiguity_nlu.featurestore.models.sources import locate
+from ambiguity_nlu.featurestore.models.variants import Variant
 from ambiguity_nlu.featurestore.storage import snapshots
-from ambiguity_nlu.featurestore.storage.keys import Keys, Pooling, Readout
+from ambiguity_nlu.featurestore.storage.keys import Pooling
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.template import RAW, Templates
 from ambiguity_nlu.truncation import UNCUT, Truncation
@@ -42,7 +49,8 @@ class FeatureStore(Storage):
     """A folder of model results that any number of processes read and write at once.
 
     `path` defaults to AMBI_STORE, else to a folder in the user's data directory. `cluster` is a dask scheduler's
-    address, a Client or cluster, or a number of local workers. The rest say how models run: see docs/store.md.
+    address, a Client or cluster, or a number of local workers. With `bos`, a decoder begins every text that it
+    continues or scores with its start token. The rest say how models run: see docs/models.md.
     """
 
     @checked
@@ -80,31 +88,41 @@ class FeatureStore(Storage):
         return counts
 
     @checked
-    def model(self, model: ModelName, dtype: object = None) -> Model:
-        """The model that a Hub name (`NAME` or `NAME@REVISION`), a folder or a `model_id` stands for."""
+    def model(self, model: ModelName, dtype: object = None, head: bool = False) -> Model:
+        """The model that a Hub name (`NAME` or `NAME@REVISION`), a folder or a `model_id` stands for.
+
+        `head` says that it is about to predict tokens, so that a new model is loaded only once.
+        """
         if isinstance(model, Model):
             return model if _name(dtype) in (None, model.dtype) else self.model(model.id, dtype)
-        return self.runner.resolve(str(model), _name(dtype) or self.runtime.dtype)
+        return resolve(self.runner, str(model), _name(dtype) or self.runtime.dtype, head=head)
 
     def embedder(self, name: str) -> Model:
         """A measuring instrument, which the dtype of the model under study does not reach."""
-        return self.runner.resolve(name, None, usual="float32")
+        found = resolve(self.runner, name, None, usual="float32")
+        # Its recipe is in no key, and a cache that another library filled may have lacked it at first.
+        sources = locate(self.runner.aliases, found.name, found.content, download=False)
+        return replace(found, modules=sentence_modules(sources.folder) or found.modules) if sources else found
 
-    def language_model(self, model: ModelName) -> Model:
-        if (found := self.model(model)).kind == "encoder":
+    def language_model(self, model: ModelName, language: str | None = None) -> Model:
+        """`language` is what a multilingual translator writes, unless its name says. Other models ignore it."""
+        found = self.model(model, head=True)
+        if found.kind == "encoder" or found.classifier:
             raise ModelError(
-                f"{found.name} is an encoder, which gives no probability to a next token. "
-                "Name a decoder or an encoder-decoder, such as openai-community/gpt2."
+                f"{found.name} is {'a classifier' if found.classifier else 'an encoder'}, which gives no probability "
+                "to a next token. Name a decoder or an encoder-decoder, such as openai-community/gpt2."
             )
+        if language and found.traits.get("translator") and not Variant.of(found.content).target:
+            return self.model(f"{found.id}#{language}", head=True)
         return found
 
-    def generator(self, model: ModelName) -> Model | Imported:
+    def generator(self, model: ModelName, language: str | None = None) -> Model | Imported:
         imported = find_imported(self.runner.aliases, model) if isinstance(model, str) else None
-        return imported or self.language_model(model)
+        return imported or self.language_model(model, language)
 
     def on_disk(self, model: Model) -> bool:
         """Whether it can be run without a download."""
-        return self.runner.aliases.folder(model.name, model.content, download=False) is not None
+        return locate(self.runner.aliases, model.name, model.content, download=False) is not None
 
     @checked
     def activations(
@@ -120,9 +138,10 @@ class FeatureStore(Storage):
     ) -> "Tensor | Any":
         """A tensor [prompts, layers, width] in the order asked, computing only what is missing.
 
-        `prompts` is a list of texts, or any DATA. With `pooling="none"`, the result is a list with one tensor [tokens,
-        layers, width] for each prompt. `template` is recorded as the one that made the prompts, and decides on chat
-        wrapping. `truncate` names the part of an over-long prompt to keep: `end`, `start`, or as in `start:100`.
+        `prompts` is any DATA, a list of texts, or for a classifier a list of pairs of texts. With `pooling="none"`, the
+        result is a list with one tensor [tokens, layers, width] for each prompt. `template` is recorded as the one that
+        made the prompts, and decides on chat wrapping. `truncate` names the part of an over-long prompt to keep: `end`,
+        `start`, or as in `start:100`.
         """
         request = self.request(prompts, model, layers, pooling, template, truncate, dtype)
         vectors, counts = read_vectors(self.runner, replace(request, allow_empty=allow_empty))
@@ -191,10 +210,35 @@ class FeatureStore(Storage):
         shard: Shard | None = None,
     ) -> Counts:
         """Extract a dataset's prompts and snapshot its rows, which then show in the `features` view."""
-        data, model = Door(snapshot=self.dataset).prompted(data, None), self.model(model)
-        counts = self.extract(data, model, layers, pooling or model.default_pooling, None, truncate, shard=shard)
-        self.snapshot(data, model.id)
-        return counts
+        prompted = Door(snapshot=self.dataset).prompted(data, None)
+        return self.fill_data(prompted, self.model(model), layers, pooling, truncate, shard, True)[1]
+
+    def fill_data(
+        self,
+        data: Data,
+        model: Model,
+        layers: Layers,
+        pooling: Pooling | None,
+        truncate: bool | str | None,
+        shard: Shard | None,
+        label_scores: bool,
+    ) -> tuple[str, Counts]:
+        """`extract_data` for what is resolved already. Returns its name in SQL, and the counts of its prompts."""
+        data = self.inputs(data, model)
+        request = self.request(data, model, layers, pooling or model.default_pooling, None, truncate)
+        # Stored states are still a hit where the model is gone or the store is read-only.
+        if label_scores and self.labels_for(data, model) and self.writable and self.on_disk(model):
+            request = request.with_labels(dataset_prompts.labels_by_row(model, data))
+        counts = self.fill(request.only(in_shard(request.keys.prompts, shard)) if shard else request)
+        return self.snapshot(data, model.id).name, counts[PROMPTS]
+
+    def inputs(self, data: Data, model: Model) -> Data:
+        """The data as this model reads it: a classifier takes each row's own text or pair, with no template."""
+        return dataset_prompts.as_read_by(model, data)
+
+    def labels_for(self, data: Data, model: Model) -> tuple[str, ...]:
+        """The labels that this model scores for this data: a classifier's own, or the task's, or none."""
+        return dataset_prompts.labels_for(model, data)
 
     def request(
         self,
@@ -207,13 +251,13 @@ class FeatureStore(Storage):
         dtype: object = None,
     ) -> Request:
         """The arguments of `activations`, resolved and keyed."""
-        texts, own = Door(snapshot=self.dataset).prompts(prompts)
         truncation, model = Truncation.parse(truncate), self.model(model, dtype)
-        keys = Keys.of(Readout(model.id, pooling, model.stack(pooling), truncation), texts, template or own)
-        return Request(model, keys, model.layers(layers, pooling))
+        texts, own = dataset_prompts.prompts_of(Door(snapshot=self.dataset), prompts, model)
+        return Request.of(model, texts, template or own, pooling, truncation, layers)
 
-    def fill(self, request: Request) -> Counts:
-        return self.counted(fill_vectors(self.runner, request))
+    def fill(self, request: Request, labels: Sequence[Sequence[str]] | None = None) -> Counts:
+        """Compute the missing vectors, and in the same pass the scores of each prompt's `labels`."""
+        return self.counted(fill_vectors(self.runner, request.with_labels(labels)))
 
     def read(self, request: Request) -> "Tensor":
         """Vectors that `fill` has counted already."""
@@ -228,21 +272,42 @@ class FeatureStore(Storage):
             counts = check_imported(self, model, prompts, sampling)
         else:
             counts = fill_samples(self.runner, model, prompts, sampling)
-        return read_samples(self, model.id, prompts, sampling), self.counted(counts)
+        return self.stored_samples(model, prompts, sampling), self.counted(counts)
+
+    def stored_samples(self, model: Model | Imported, prompts: Sequence[str], sampling: Sampling) -> pl.DataFrame:
+        """Those that the store holds, with none drawn."""
+        if isinstance(model, Imported):
+            return read_samples(self, model.id, prompts, sampling)
+        return stored_samples(self.runner, model, prompts, sampling)
 
     def surprisal(
-        self, model: Model, contexts: Sequence[str], texts: Sequence[str], join: Join = "space", cut: Truncation = UNCUT
+        self,
+        model: Model,
+        contexts: Sequence[str],
+        texts: Sequence[str],
+        join: Join = "space",
+        cut: Truncation = UNCUT,
+        entropy: bool = False,
     ) -> pl.DataFrame:
-        rows, counts = score_utterances(self.runner, model, contexts, texts, join, cut)
+        """A row for each text after its context. With `entropy`, rows that were stored without it do not count."""
+        rows, counts = score_utterances(self.runner, model, contexts, texts, join, cut, entropy)
         self.counted(counts)
         return rows
 
     def label_logprobs(
         self, model: Model, prompts: Sequence[str], labels: Sequence[str], by: Templates = RAW, cut: Truncation = UNCUT
     ) -> np.ndarray:
-        logprobs, counts = score_labels(self.runner, model, prompts, labels, by, cut)
-        self.counted(counts)
-        return logprobs
+        """[prompts, labels]: the log-probability of each whole label as the answer, or of a classifier's class."""
+        labelling = Labelling.alike(model, prompts, by, labels, cut)
+        self.counted(fill_labels(self.runner, labelling))
+        return labelling.logprobs(self.runner).reshape(len(prompts), len(labels))
+
+    def stored_label_logprobs(
+        self, model: Model, prompts: Sequence[str], labels: Sequence[str], by: Templates = RAW, cut: Truncation = UNCUT
+    ) -> np.ndarray | None:
+        """As `label_logprobs`, or None where the store lacks any. It runs nothing and counts nothing."""
+        found = Labelling.alike(model, prompts, by, labels, cut).logprobs(self.runner)
+        return None if np.isnan(found).any() else found.reshape(len(prompts), len(labels))
 
     def snapshot(self, data: Data, *model_ids: str) -> snapshots.Snapshot:
         """Keep a dataset's rows, and note which models were run on them. Returns its name in SQL, and its id."""

@@ -14,7 +14,7 @@ from ambiguity_nlu.builders.own.own_table import open_table
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.compute.imported import PREFIX
-from ambiguity_nlu.featurestore.compute.sampling import MOST_SAMPLES, Sampling, read_samples
+from ambiguity_nlu.featurestore.compute.sampling import MOST_SAMPLES, Sampling
 from ambiguity_nlu.featurestore.engine.decoding import Decoding
 from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.productions import as_productions, contexts, render
@@ -31,7 +31,8 @@ SETTINGS = ("model", "producer", "decoding", "temperature", "top_p", "top_k")
 
 _NUMBERED = re.compile(rf"(sample|{'|'.join(ONE)})\d+")
 _SETS = """
-    SELECT DISTINCT model, model_id, template, template_hash, decoding, stop, max_new_tokens, seed, t.text, chat
+    SELECT DISTINCT model, model_id, template, template_hash, decoding, stop, max_new_tokens, seed, t.text, chat,
+        chat_settings
     FROM generations JOIN templates AS t USING (template, template_hash) ORDER BY ALL"""
 _KEY = ("model_id", "template", "template_hash", "decoding", "stop", "max_new_tokens", "seed")
 
@@ -106,14 +107,14 @@ def stored_sets(store: FeatureStore, data: Data, model: str | None = None) -> li
     for settings in store.sql(_SETS).iter_rows(named=True):
         if ids is not None and settings["model_id"] not in ids:
             continue
-        template = Template(settings["template"], settings["text"], settings["chat"])
+        template = Template.of(settings)
         try:
             prompts = render(data, template)
         except BadInput:
             continue  # A template for other data's columns.
         decoding, ending = Decoding.parse(settings["decoding"]), (settings["stop"], settings["max_new_tokens"])
         sampling = Sampling(MOST_SAMPLES, template, decoding, *ending, settings["seed"], Truncation("end"))
-        samples = read_samples(store, settings["model_id"], prompts, sampling)
+        samples = store.stored_samples(store.generator(settings["model_id"]), prompts, sampling)
         # Every dataset's out-of-context samples have the empty prompt.
         if samples.filter(pl.col("prompt") != "").is_empty():
             continue

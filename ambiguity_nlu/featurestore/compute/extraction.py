@@ -1,50 +1,43 @@
-"""Compute the vectors that a store lacks, and commit them as they come."""
+"""Compute the vectors that a store lacks, with any label scores in the same pass, and commit them as they come."""
 
 from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput, StoreError
 from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.compute.cuts import LOOKUP_PROMPTS, settled
+from ambiguity_nlu.featurestore.compute.label_scores import Labelling, Question, answers_to, fill_labels
+from ambiguity_nlu.featurestore.compute.prompt_inputs import (
+    WINDOW_PROMPTS,
+    Input,
+    inputs_of,
+    measured,
+    scores_too,
+    surely_within,
+    token_limit,
+    token_types,
+    windows,
+)
+from ambiguity_nlu.featurestore.compute.request import Request
+from ambiguity_nlu.featurestore.compute.row_writer import writing
 from ambiguity_nlu.featurestore.compute.runner import Runner
 from ambiguity_nlu.featurestore.compute.segment_writer import SegmentWriter
-from ambiguity_nlu.featurestore.models.model import Model
-from ambiguity_nlu.featurestore.storage.keys import Keys
 from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, runs
 from ambiguity_nlu.featurestore.storage.storage import Storage
+from ambiguity_nlu.featurestore.storage.tables.model_outputs import LABEL_SCORES
 from ambiguity_nlu.progress import note, progress
 
 if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
+    from ambiguity_nlu.featurestore.engine.loaded import Loaded
+    from ambiguity_nlu.featurestore.engine.states import Batch
 
-LOOKUP_PROMPTS = 16_384
-WINDOW_PROMPTS = 4096
-WINDOW_CHARACTERS = 1_000_000
-"""Prompts are tokenised a window at a time, so that memory does not grow with their number."""
-MOST_CHARACTERS = 10_000_000
 ANNOUNCED_BYTES = 100_000_000
-
-
-@dataclass(frozen=True)
-class Request:
-    model: Model
-    keys: Keys
-    asked: list[int]
-    """The layers, in the order asked."""
-    allow_empty: bool = False
-
-    @property
-    def layers(self) -> list[int]:
-        """Rising, without repeats."""
-        return sorted(set(self.asked))
-
-    def only(self, rows: Array | list[bool]) -> Request:
-        return replace(self, keys=self.keys[rows])
 
 
 @dataclass(frozen=True)
@@ -79,40 +72,42 @@ def survey(store: Storage, request: Request) -> Missing:
 
 
 def fill_vectors(runner: Runner, request: Request) -> Counts:
-    missing = survey(runner.store, request)
+    request = settled(runner, request)
+    missing, labelling = survey(runner.store, request), Labelling.of(request)
+    before = labelling.lacking(runner)[1]
     if len(missing.rows):
-        check(runner, request, missing)
-        with progress("Extracting", len(missing.rows), "prompts") as advance:
-            if runner.workers.remote:
-                parts = runner.workers.parts(len(missing.rows), WINDOW_PROMPTS)
-                for done in runner.map(_job, (request.only(missing.rows[part]) for part in parts)):
-                    advance(done)
-            else:
-                compute(runner, request, missing, advance)
+        with runner.turn():
+            check(runner, request, missing)
+            missing = survey(runner.store, request)  # Another thread may have come first.
+            with progress("Extracting", len(missing.rows), "prompts") as advance:
+                if runner.workers.remote:
+                    parts = runner.workers.parts(len(missing.rows), WINDOW_PROMPTS)
+                    for done in runner.map(_job, (request.only(missing.rows[part]) for part in parts)):
+                        advance(done)
+                else:
+                    compute(runner, request, missing, advance)
+    runner.store.remember_templates(request.keys.used_templates())
     record(runner.store, request, missing)
-    return Counts(len(missing.rows), len(request.keys) - len(missing.rows))
+    if before.computed:
+        fill_labels(runner, labelling)  # Those of the prompts whose vectors were stored already.
+    return Counts(len(missing.rows), len(request.keys) - len(missing.rows)) + before
 
 
 def check(runner: Runner, request: Request, missing: Missing) -> None:
     """Refuse a run that cannot end well, before any of it is done."""
     store, model, keys, rows = runner.store, request.model, request.keys, np.sort(missing.rows)
     store.folder.create()
-    sizes = np.fromiter((len(prompt.encode()) for prompt in keys.prompts[rows]), np.int64, len(rows))
-    for row, size in zip(rows.tolist(), sizes.tolist(), strict=True):
+    for row in rows.tolist():
         if not request.allow_empty and not keys.prompts[row].strip():
             raise BadInput(f"Prompt {keys.rows[row] + 1} is empty. Remove it, or give it text.")
-        if size > MOST_CHARACTERS:
-            raise BadInput(f"Prompt {keys.rows[row] + 1} has {size:,} bytes, and the limit is {MOST_CHARACTERS:,}.")
-    # A token is rarely less than a byte, so most prompts need no tokenising here. `compute` checks them all.
-    unpooled, chat = keys.readout.pooling == "none", any(template.chat for template in keys.templates)
-    doubtful = rows if unpooled or chat else rows[sizes + 8 > model.max_tokens]
-    windows = map(request.only, _windows(keys, doubtful))
-    counted = sum(runner.map(_count_tokens, windows)) if len(doubtful) else 0
+    unpooled, truncation = keys.readout.pooling == "none", keys.readout.truncation
+    doubtful = rows[:0] if truncation else rows[~surely_within(keys[rows], model.max_tokens)]
+    tokens = measured(runner, request, rows if unpooled else doubtful).clip(max=token_limit(model, truncation)).sum()
 
     widths = np.array(model.widths(keys.readout.pooling))[request.layers]
-    values = missing.layers.sum(axis=0) @ widths * (counted / len(rows) if unpooled else 1)
-    needed, free = values * RAW_TYPES[model.dtype].itemsize + sizes.sum(), shutil.disk_usage(store.path).free
-    if needed > free:
+    values = missing.layers.sum(axis=0) @ widths * (tokens / len(rows) if unpooled else 1)
+    needed = values * RAW_TYPES[model.dtype].itemsize + sum(map(len, keys.prompts[rows]))
+    if needed > (free := shutil.disk_usage(store.path).free):
         raise StoreError(
             f"This run needs {needed / 1e9:.3g} GB in {store.path}, and {free / 1e9:.3g} GB is free. "
             "Ask for fewer layers, free some space, or name another store."
@@ -122,24 +117,66 @@ def check(runner: Runner, request: Request, missing: Missing) -> None:
 
 
 def compute(runner: Runner, request: Request, missing: Missing, advance: Callable[[int], None]) -> None:
-    from ambiguity_nlu.featurestore.engine.states import reader_of
-
-    loaded = runner.load(request.model)
-    runner.store.remember_templates(request.keys.templates)
-    for alike, layers in missing.groups(request.layers):
-        with SegmentWriter(runner.store, request.model, request.keys, layers) as writer:
-            for rows in _windows(request.keys, alike):
-                ids = _token_ids(loaded, request, rows)
-                for batch in reader_of(loaded).read(ids, layers, request.keys.readout.pooling):
-                    writer.add(rows[list(batch.prompts)], [len(ids[prompt]) for prompt in batch.prompts], batch.vectors)
+    """The caller holds the turn."""
+    store, model = runner.store, request.model
+    store.remember_templates(request.keys.used_templates())
+    for alike, layers in missing.groups(request.layers) if len(missing.rows) else ():
+        loaded = runner.load(model, scores_too(request))
+        with (
+            SegmentWriter(store, model, request.keys, layers) as writer,
+            writing(store, LABEL_SCORES, lambda done: None) as add,
+        ):
+            for rows in windows(request.keys, alike):
+                window = request.only(rows)
+                inputs = inputs_of(loaded, window)
+                for batch, scores in _one_pass(runner, loaded, window, inputs, layers):
+                    writer.add(rows[list(batch.prompts)], [len(inputs[n].ids) for n in batch.prompts], batch.vectors)
+                    for score in scores:
+                        add(score)
                     advance(len(batch.prompts))
+
+
+def _one_pass(
+    runner: Runner, loaded: Loaded, window: Request, inputs: list[Input], layers: list[int]
+) -> Iterator[tuple[Batch, list[dict[str, Any]]]]:
+    """Each batch of states, and the rows of `label_scores` that came with it."""
+    from ambiguity_nlu.featurestore.engine import answers, classifier, states
+
+    model, readout, ids = window.model, window.keys.readout, [each.ids for each in inputs]
+    if model.classifier:
+        # Its head costs nothing more, so it is always kept. A stored cut is always that of the end, to the window.
+        whole = [not each.cut or str(readout.truncation) == "end" for each in inputs]
+        questions = _questions(runner, window.with_labels([model.labels * own for own in whole]))
+        cuts = [each.cut for each in inputs]
+        batches = classifier.classify(loaded, ids, token_types(inputs), layers, readout.pooling)
+    else:
+        questions = _questions(runner, window) if scores_too(window) else [None] * len(ids)
+        found = answers_to(loaded, questions, readout.truncation, runner.runtime.bos)
+        cuts = [any(each.truncated for each in own) for own in found]
+        if any(found):
+            pairs = [[(each.prompt, each.tokens) for each in own] for own in found]
+            batches = answers.read_with_answers(loaded, ids, pairs, layers, readout.pooling)
+        else:
+            batches = states.reader_of(loaded).read(ids, layers, readout.pooling)
+    for batch in batches:
+        asked = [(place, number, own) for place, number in enumerate(batch.prompts) if (own := questions[number])]
+        yield batch, [row for place, n, own in asked for row in own.rows(model, batch.logprobs[place], cuts[n])]
+
+
+def _questions(runner: Runner, window: Request) -> list[Question | None]:
+    """For each prompt, its labels that lack a score."""
+    lacking = {(each.prompt, each.template.wrapping): each for each in Labelling.of(window).lacking(runner)[0]}
+    keys = window.keys
+    return [
+        lacking.get((prompt, template.wrapping)) for prompt, template in zip(keys.prompts, keys.templates, strict=True)
+    ]
 
 
 def record(store: Storage, request: Request, missing: Missing) -> None:
     """Give keys to the prompts whose vectors were computed under another template."""
     rows = np.setdiff1d(missing.unrecorded, missing.rows[missing.layers.all(axis=1)])
     if len(rows) and store.writable:
-        store.remember_templates(request.keys.templates[rows])
+        store.remember_templates(request.keys[rows].used_templates())
         rows = _distinct(rows, np.column_stack([request.keys.inputs, request.keys.template_ids]))
         for start in range(0, len(rows), LOOKUP_PROMPTS):
             keys = request.keys[rows[start : start + LOOKUP_PROMPTS]]
@@ -152,10 +189,6 @@ def _job(runner: Runner, request: Request) -> int:
     return len(request.keys)
 
 
-def _count_tokens(runner: Runner, request: Request) -> int:
-    return sum(map(len, _token_ids(runner.load(request.model), request, np.arange(len(request.keys)))))
-
-
 def _as_rows(array: Array) -> Array:
     """Each row as one value, which sorts many times faster."""
     return np.ascontiguousarray(array).view(f"V{array.shape[1] * array.itemsize}").ravel()
@@ -163,39 +196,3 @@ def _as_rows(array: Array) -> Array:
 
 def _distinct(rows: Array, values: Array) -> Array:
     return rows[np.unique(_as_rows(values[rows]), return_index=True)[1]]
-
-
-def _windows(keys: Keys, rows: Array) -> Iterator[Array]:
-    start = 0
-    while start < len(rows):
-        window = rows[start : start + WINDOW_PROMPTS]
-        ends = np.cumsum([len(prompt) for prompt in keys.prompts[window]])
-        window = window[: max(1, int(np.searchsorted(ends, WINDOW_CHARACTERS)))]
-        yield window
-        start += len(window)
-
-
-def _token_ids(loaded: Loaded, request: Request, rows: Array) -> list[list[int]]:
-    from ambiguity_nlu.featurestore.engine.vocabulary import start_token
-
-    keys, model = request.keys[rows], request.model
-    truncation = keys.readout.truncation
-    limit = min(truncation.cap or model.max_tokens, model.max_tokens)
-    chat = np.array([template.chat for template in keys.templates])
-    encoded = {
-        wrapped: iter(loaded.encode(keys.prompts[chat == wrapped].tolist(), wrapped)) for wrapped in (False, True)
-    }
-    result = []
-    for row, prompt, wrapped in zip(keys.rows.tolist(), keys.prompts, chat.tolist(), strict=True):
-        ids = next(encoded[wrapped])
-        if len(ids) > limit and not truncation:
-            raise BadInput(
-                f"Prompt {row + 1} ({prompt[:40]!r}…) has {len(ids):,} tokens, and {model.name} takes {limit:,}. "
-                'Shorten it, or keep its end with --truncate (in Python, truncate="end").'
-            )
-        if len(ids) > limit:
-            ids = loaded.truncated(prompt, wrapped, truncation.keep, limit)
-        if not ids and not request.allow_empty:
-            raise BadInput(f"Prompt {row + 1} ({prompt[:40]!r}) has no token. Remove it, or give it text.")
-        result.append(ids or [start_token(loaded)])
-    return result

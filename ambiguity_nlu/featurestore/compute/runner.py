@@ -1,25 +1,24 @@
-"""What computing needs beside the store: a model resolved from its name, its weights, and the workers."""
+"""What computing needs beside the store: a model's files, its weights, and the workers."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.compute.workers import Done, Workers
-from ambiguity_nlu.featurestore.models import model_files
-from ambiguity_nlu.featurestore.models.aliases import Aliases, Row
-from ambiguity_nlu.featurestore.models.model import Model, model_id
-from ambiguity_nlu.featurestore.models.runtime import DTYPES, MODEL_TURN, Runtime, pick_device
+from ambiguity_nlu.featurestore.models.aliases import Aliases
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.models.runtime import MODEL_TURN, Runtime
+from ambiguity_nlu.featurestore.models.sources import Sources, locate
+from ambiguity_nlu.featurestore.models.variants import Variant
 from ambiguity_nlu.featurestore.storage.storage import Storage
-from ambiguity_nlu.featurestore.storage.tables.core import MODELS
 
 if TYPE_CHECKING:
-    from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
+    from ambiguity_nlu.featurestore.engine.loaded import Loaded
 
 COMMIT_SECONDS = 5.0
 """Finished work waits this long for more to share its commit, and so this is what a kill can cost."""
@@ -35,76 +34,65 @@ class Runner:
         return _on_worker, (self.store.path, self.runtime)
 
     def map(self, function: Callable[[Runner, Any], Done], jobs: Iterable[Any]) -> Iterator[Done]:
-        return self.workers.map(partial(function, self), jobs, self.store.folder)
+        return self.workers.map(partial(_in_turn, function, self), jobs, self.store.folder)
 
-    def resolve(self, name: str, dtype: str | None, usual: str | None = None) -> Model:
-        """With no `dtype`, the stored one. Where the store has none or several, `usual` decides."""
-        if dtype not in (None, *DTYPES):
-            raise ModelError(f"Unknown dtype {dtype!r}. Choose from: {', '.join(DTYPES)}.")
-        if stored := [row for row in self.store.records(MODELS) if row["model_id"] == name]:
-            name, content, dtype = stored[0]["model"], stored[0]["content"], dtype or stored[0]["dtype"]
-        else:
-            name, content = self.aliases.identify(name)
-        held = {row["dtype"]: row for row in self.store.records(MODELS) if row["content"] == content}
-        dtype = dtype or (next(iter(held)) if len(held) == 1 else usual)
-        if dtype is None and held:
-            choices = ", ".join(f"{row['dtype']} ({row['model_id']})" for row in held.values())
-            raise ModelError(f"The store holds {name} in several dtypes: {choices}. Choose one with --dtype.")
-        row = held.get(dtype) or next(self.map(_register, [(name, content, dtype, self.aliases.sightings)]))
-        self.aliases.remember(content)
-        return Model.of(row, name)
-
-    def load(self, model: Model, head: bool = False) -> Loaded:
-        """The weights, which stay in memory until another model's are needed."""
-        return self._load(model.name, model.content, model.dtype, head)
+    def turn(self) -> AbstractContextManager[Any]:
+        """Held from finding what is missing until it is stored, so that two threads do not both compute it."""
+        return nullcontext() if self.workers.remote else MODEL_TURN
 
     @contextmanager
     def running(self, model: Model, head: bool = False) -> Iterator[Loaded]:
+        """The loaded model, which no other thread uses meanwhile."""
         with MODEL_TURN:
             yield self.load(model, head)
 
-    def _load(self, name: str, content: str, dtype: str, head: bool) -> Loaded:
+    def load(self, model: Model, head: bool = False) -> Loaded:
+        """The weights, which stay in memory until another model's are needed. The caller holds the turn."""
+        return self.load_content(model.name, model.content, model.dtype, head)
+
+    def load_content(self, name: str, content: str, dtype: str, head: bool) -> Loaded:
+        variant = Variant.of(content)
+        with MODEL_TURN:
+            if self._loaded and self._loaded[0] == (content, dtype):
+                # A checkpoint's own code may give the model with a head another body than the one without.
+                has_head = self._loaded[1].head
+                if has_head == head or (has_head and variant.code != "own"):
+                    return self._loaded[1]
+            if variant.code == "own" and not self.runtime.trust_remote_code:
+                raise ModelError(f"This needs {name}'s own code to run. Pass --trust-remote-code if you trust it.")
+            self._loaded = None  # One model in memory at a time.
+            self._loaded = (content, dtype), self._read(self.required(name, content), variant, dtype, head)
+            return self._loaded[1]
+
+    def required(self, name: str, content: str) -> Sources:
+        if sources := locate(self.aliases, name, content, download=True):
+            return sources
+        raise ModelError(
+            f"Not all of this is in the store, and {name} does not hold the files that the stored rows came from. "
+            "Name a folder or a Hub model that has them."
+        )
+
+    def _read(self, sources: Sources, variant: Variant, dtype: str, head: bool) -> Loaded:
         from ambiguity_nlu.featurestore.engine import checkpoint
 
-        if not self._loaded or self._loaded[0] != (content, dtype) or (head and not self._loaded[1].head):
-            self._loaded = None  # One model in memory at a time.
-            folder = self.aliases.required_folder(name, content)
-            options = {name: value for name, value in vars(self.runtime).items() if name not in ("dtype", "bos")}
-            self._loaded = (content, dtype), checkpoint.load(folder, dtype, head=head, **options)
-        return self._loaded[1]
+        return checkpoint.load(
+            sources.folder,
+            dtype,
+            head=head,
+            device=self.runtime.device,
+            device_map=self.runtime.device_map,
+            trust_remote_code=variant.code == "own",
+            base=sources.weights,
+            languages=(variant.source, variant.target),
+        )
+
+
+def _in_turn(function: Callable[[Runner, Any], Done], runner: Runner, job: Any) -> Done:
+    with MODEL_TURN:
+        return function(runner, job)
 
 
 @lru_cache(maxsize=1)
 def _on_worker(path: Path, runtime: Runtime) -> Runner:
     """A worker opens the store for itself, once, and so keeps its model loaded from job to job."""
     return Runner(Storage(path), runtime, Workers())
-
-
-def _register(runner: Runner, job: tuple[str, str, str | None, list[Row]]) -> Row:
-    """Load a new model once, to learn its shape. Its dtype depends on the device, so a worker does this."""
-    from ambiguity_nlu.featurestore.engine.states import reader_of
-
-    name, content, dtype, runner.aliases.sightings = job
-    runner.store.folder.create()
-    folder = runner.aliases.required_folder(name, content)
-    if dtype is None:
-        config = model_files.read_json(folder / "config.json")
-        own = config.get("dtype") or config.get("torch_dtype")
-        dtype = own if own in DTYPES and pick_device(runner.runtime.device).type != "cpu" else "float32"
-    loaded = runner._load(name, content, dtype, head=False)
-    reader = reader_of(loaded)
-    row = {
-        "model_id": model_id(content, dtype),
-        "model": name,
-        "content": content,
-        "dtype": dtype,
-        "architecture": loaded.module.config.model_type,
-        "kind": loaded.kind,
-        "max_tokens": loaded.max_tokens,
-        "widths": reader.stack.widths,
-        "decoder_widths": reader.decoder.widths if reader.decoder else [],
-        "has_chat_template": bool(loaded.tokenizer.chat_template),
-        "modules": json.dumps(model_files.sentence_modules(folder)),
-    }
-    runner.store.append(MODELS, [row])
-    return row

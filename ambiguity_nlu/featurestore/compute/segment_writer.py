@@ -28,7 +28,7 @@ KEY_BYTES = 2048
 
 class _Part(NamedTuple):
     rows: Array
-    tokens: Array
+    lengths: Array
     vectors: list[Array]
 
 
@@ -38,6 +38,7 @@ class SegmentWriter:
     def __init__(self, store: Storage, model: Model, keys: Keys, layers: list[int]) -> None:
         self.store, self.model, self.keys, self.layers = store, model, keys, layers
         self._parts: list[_Part] = []
+        self._raw = segments.RAW_TYPES[model.dtype]
         self._bytes = 0
         self._since = time.monotonic()
         self._thread = ThreadPoolExecutor(1)
@@ -53,9 +54,14 @@ class SegmentWriter:
 
     def add(self, rows: Array, lengths: Sequence[int], vectors: Sequence[Tensor]) -> None:
         """Take each layer's vectors for these rows of the keys, which have so many tokens each."""
-        tokens = np.array(lengths) if self.keys.readout.pooling == "none" else np.ones(len(rows), int)
+        tokens, widths = self._rows_each(np.array(lengths)), self.model.widths(self.keys.readout.pooling)
         arrays = [segments.as_raw(values) for values in vectors]
         for layer, values in zip(self.layers, arrays, strict=True):
+            if values.shape != (expected := (int(tokens.sum()), widths[layer])) or values.dtype != self._raw:
+                raise ModelError(
+                    f"Layer {layer} of {self.model.name} gave {values.dtype} states of shape {values.shape}, not "
+                    f"{self.model.dtype} of {expected}, so they were not stored. This architecture cannot be used."
+                )
             if not (finite := np.isfinite(segments.as_float32(values)).all(axis=1)).all():
                 row = np.repeat(self.keys.rows[rows], tokens)[~finite].min()
                 raise ModelError(
@@ -63,10 +69,13 @@ class SegmentWriter:
                     f"prompt {row + 1}, so it was not stored. "
                     "Use a dtype with more range: bfloat16 or float32."
                 )
-        self._parts.append(_Part(rows, tokens, arrays))
+        self._parts.append(_Part(rows, np.array(lengths), arrays))
         self._bytes += sum(values.nbytes for values in vectors) + KEY_BYTES * len(rows)
         if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._since >= COMMIT_SECONDS:
             self._flush()
+
+    def _rows_each(self, lengths: Array) -> Array:
+        return lengths if self.keys.readout.pooling == "none" else np.ones_like(lengths)
 
     def _flush(self) -> None:
         if self._pending:
@@ -77,15 +86,18 @@ class SegmentWriter:
             self._pending = self._thread.submit(self._commit, parts)
 
     def _commit(self, parts: list[_Part]) -> None:
-        rows, tokens = np.concatenate([part.rows for part in parts]), np.concatenate([part.tokens for part in parts])
+        rows, lengths = np.concatenate([part.rows for part in parts]), np.concatenate([part.lengths for part in parts])
         joined = {
             layer: np.concatenate([part.vectors[column] for part in parts]) for column, layer in enumerate(self.layers)
         }
         parts.clear()
-        commit(self.store, self.keys[rows], joined, tokens)
+        commit(self.store, self.keys[rows], joined, self._rows_each(lengths), lengths)
 
 
-def commit(store: Storage, keys: Keys, vectors: Mapping[int, Array], tokens: Array) -> None:
-    """Store each layer's vectors for these keys, which have `tokens` rows each."""
+def commit(
+    store: Storage, keys: Keys, vectors: Mapping[int, Array], tokens: Array, lengths: Array | None = None
+) -> None:
+    """Store each layer's vectors for these keys, which have `tokens` rows each, from inputs of `lengths` tokens."""
+    table = keys.table() if lengths is None else keys.table().append_column("length", [lengths])
     with segments.staged(store.folder, vectors) as new:
-        store.index.commit(keys.table(), list(vectors), new, tokens)
+        store.index.commit(table, list(vectors), new, tokens)

@@ -8,7 +8,9 @@ import numpy as np
 
 from ambiguity_nlu.errors import BadInput, DamagedStore, StoreError
 from ambiguity_nlu.featurestore.compute.counts import Counts
-from ambiguity_nlu.featurestore.compute.extraction import Request, fill_vectors
+from ambiguity_nlu.featurestore.compute.cuts import settled
+from ambiguity_nlu.featurestore.compute.extraction import fill_vectors
+from ambiguity_nlu.featurestore.compute.request import Request
 from ambiguity_nlu.featurestore.compute.runner import Runner
 from ambiguity_nlu.featurestore.storage.index import Places
 from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES, Array, Segment, as_tensor, runs, spans
@@ -59,7 +61,9 @@ def select(runner: Runner, request: Request) -> tuple[Selection, Counts]:
     places = store.index.locate(request.keys.numbers(), request.layers)
     if places.keyed.all():
         counts = Counts(reused=len(request.keys))
+        store.remember_templates(request.keys.used_templates())
     else:
+        request = settled(runner, request)
         counts = fill_vectors(runner, request)
         places = store.index.locate(request.keys.numbers(), request.layers)
     if not places.segment.all():

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import index
 from typing import Any
@@ -22,7 +22,7 @@ class Model:
     name: str
     """What the user called it."""
     content: str
-    """The digest of its weights, config and tokenizer."""
+    """The digest of its weights, config and tokenizer, and whatever else makes it: see `Variant`."""
     dtype: str
     architecture: str
     """transformers' `model_type`."""
@@ -33,21 +33,37 @@ class Model:
     modules: list[dict[str, Any]] | None = field(compare=False, repr=False)
     """A sentence embedder's modules.json."""
     _widths: dict[str, list[int]] = field(compare=False, repr=False)
+    traits: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def of(cls, row: dict[str, Any], name: str) -> "Model":
+    def of(cls, row: dict[str, Any], name: str, traits: Mapping[str, Any] | None = None) -> "Model":
         """From its row of the `models` table."""
         same = ("content", "dtype", "architecture", "kind", "max_tokens", "has_chat_template")
         widths = {"encoder": row["widths"], "decoder": row["decoder_widths"] or row["widths"]}
         modules = json.loads(row["modules"])
-        return cls(row["model_id"], name, **{key: row[key] for key in same}, modules=modules, _widths=widths)
+        described = {key: row[key] for key in same}
+        return cls(row["model_id"], name, **described, modules=modules, _widths=widths, traits=traits or {})
+
+    @property
+    def classifier(self) -> bool:
+        """Whether it has a head for whole sequences, and so takes its own text or pair of texts."""
+        return self.traits.get("labels") is not None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A classifier's classes, in its head's order."""
+        return tuple(self.traits.get("labels") or ())
+
+    def outdated(self, *results: str) -> bool:
+        """Whether the first method gave wrong values for any of these kinds of result."""
+        return not set(results).isdisjoint(self.traits.get("outdated", ()))
 
     @property
     def default_pooling(self) -> Pooling:
         return "first" if self.kind == "encoder" else "last"
 
     def stack(self, pooling: str) -> str:
-        """Which half a pooling reads. An encoder-decoder's `last` is the decoder's first step."""
+        """Which half a pooling reads. An encoder-decoder's `last` is its decoder's first step (a classifier's last)."""
         if self.kind == "encoder-decoder":
             return "decoder" if pooling == "last" else "encoder"
         return self.kind

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -26,6 +26,8 @@ class Readout:
     stack: str
     """`encoder` or `decoder`."""
     truncation: Truncation
+    method: int = 1
+    """2 only where the first method gave wrong vectors, so that right ones keep their keys."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Keys:
     template_ids: Array
     rows: Array
     """Each prompt's place among those the user gave, for messages."""
+    cuts: Array
+    """The truncation in each key. It starts as the readout's, and `under` changes it."""
 
     @classmethod
     def of(cls, readout: Readout, prompts: Sequence[str], templates: Template | Sequence[Template]) -> "Keys":
@@ -54,14 +58,29 @@ class Keys:
             _digests(prompts).reshape(-1, 4)[:, :2] ^ numbers[:, :2],
             np.broadcast_to(numbers[:, 2], len(prompts)),
             np.arange(len(prompts)),
+            np.broadcast_to(np.array(readout.truncation, object), len(prompts)),
         )
 
     def __len__(self) -> int:
         return len(self.prompts)
 
     def __getitem__(self, chosen: Array | slice | list[bool]) -> "Keys":
-        parts = (self.prompts, self.templates, self.inputs, self.template_ids, self.rows)
+        parts = (self.prompts, self.templates, self.inputs, self.template_ids, self.rows, self.cuts)
         return Keys(self.readout, *(part[chosen] for part in parts))
+
+    def under(self, truncation: Truncation, chosen: Array) -> "Keys":
+        """These keys, with the chosen ones under another truncation."""
+        if not len(chosen):
+            return self
+        salts = cache(lambda cut, template: _numbers(replace(self.readout, truncation=cut), template)[:2])
+        inputs, cuts = self.inputs.copy(), self.cuts.copy()
+        for each in (self.cuts[chosen], [truncation] * len(chosen)):
+            inputs[chosen] ^= np.fromiter(map(salts, each, self.templates[chosen]), ("<i8", 2), len(chosen))
+        cuts[chosen] = truncation
+        return replace(self, inputs=inputs, cuts=cuts)
+
+    def used_templates(self) -> list[Template]:
+        return list(self.templates[np.unique(self.template_ids, return_index=True)[1]])
 
     def numbers(self) -> dict[str, Array]:
         return {"input_high": self.inputs[:, 0], "input_low": self.inputs[:, 1], "template_id": self.template_ids}
@@ -70,7 +89,12 @@ class Keys:
         """The columns of the `keys` table that say what a vector is, without those that say where."""
         return pa.table(
             {
-                **{name: pa.repeat(str(value), len(self)) for name, value in vars(self.readout).items()},
+                **{
+                    name: pa.repeat(value, len(self))
+                    for name, value in vars(self.readout).items()
+                    if name != "truncation"
+                },
+                "truncation": list(map(str, self.cuts)),
                 "prompt": self.prompts.tolist(),
                 "prompt_hash": [hashlib.sha256(prompt.encode()).hexdigest() for prompt in self.prompts],
                 "template": [template.name for template in self.templates],
@@ -92,8 +116,9 @@ def _digests(prompts: Sequence[str]) -> Array:
 
 @lru_cache(maxsize=1024)
 def _numbers(readout: Readout, template: Template) -> tuple[int, ...]:
-    salt = hashlib.sha256(
-        "\n".join([*map(str, vars(readout).values()), "chat" if template.chat else "plain"]).encode()
-    ).digest()
+    parts = [readout.model_id, readout.pooling, readout.stack, str(readout.truncation), template.wrapping]
+    if readout.method > 1:
+        parts.append(str(readout.method))
+    salt = hashlib.sha256("\n".join(parts).encode()).digest()
     named = hashlib.sha256(f"{template.hash}\n{template.name}".encode()).digest()
     return tuple(np.frombuffer(salt[:16] + named[:8], "<i8").tolist())

@@ -31,16 +31,18 @@ class Recipe:
     pooling: Pooling = "mean"
     max_tokens: int | None = None
     lower_case: bool = False
+    prompt: str = ""
+    """What it puts before every text."""
 
 
 def default_embedder(language: str) -> str:
     return ENGLISH if language == "en" else MULTILINGUAL
 
 
-def recipe(name: str, modules: Sequence[dict[str, Any]] | None) -> Recipe:
-    """Follow modules.json, or refuse. A model without one is mean-pooled, as sentence-transformers does."""
+def recipe(name: str, modules: Sequence[dict[str, Any]] | None, causal: bool = False) -> Recipe:
+    """Follow modules.json, or refuse. Without one, pool as sentence-transformers does: a causal LM by its end."""
     if modules is None:
-        return Recipe()
+        return Recipe("last" if causal else "mean")
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     configs = {kind: module.get("config") or {} for kind, module in zip(kinds, modules, strict=True)}
     advice = "Name another --embedder, or wrap this one in a distance function of your own."
@@ -59,17 +61,19 @@ def recipe(name: str, modules: Sequence[dict[str, Any]] | None) -> Recipe:
     if mode not in POOLINGS:
         raise ModelError(f"The embedder {name} pools by {mode or 'no stated rule'}, which is not supported. {advice}")
     text = configs["Transformer"]
-    return Recipe(POOLINGS[mode], text.get("max_seq_length"), bool(text.get("do_lower_case")))
+    if text.get("prompt") and not configs["Pooling"].get("include_prompt", True):
+        raise ModelError(f"The embedder {name} leaves its prompt out of the pooling, which is not supported. {advice}")
+    return Recipe(POOLINGS[mode], text.get("max_seq_length"), bool(text.get("do_lower_case")), text.get("prompt") or "")
 
 
 def embeddings(store: FeatureStore, texts: Sequence[str], model: Model, max_tokens: int | None = None) -> np.ndarray:
     """Unit vectors [texts, width]. A text keeps its first `max_tokens` tokens, by default the embedder's own limit."""
-    steps = recipe(model.name, model.modules)
+    steps = recipe(model.name, model.modules, model.kind == "decoder" and model.traits.get("causal_lm", False))
     if steps.pooling == "last" and model.kind == "encoder-decoder":
         raise ModelError(f"The embedder {model.name} pools its encoder's last token, which is not supported.")
-    limit = max_tokens or steps.max_tokens
+    limit = max_tokens or (steps.max_tokens if (steps.max_tokens or 0) <= model.max_tokens else None)
     states = store.activations(
-        [(text.lower() if steps.lower_case else text).strip() for text in texts],
+        [text.lower() if steps.lower_case else text for text in (steps.prompt + text.strip() for text in texts)],
         model,
         layers=[-1],
         pooling=steps.pooling,

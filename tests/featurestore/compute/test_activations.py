@@ -10,7 +10,7 @@ import transformers
 
 from ambiguity_nlu import FeatureStore, Template
 from ambiguity_nlu.errors import BadInput, ModelError, StoreError
-from ambiguity_nlu.featurestore.compute import extraction, segment_writer
+from ambiguity_nlu.featurestore.compute import extraction, prompt_inputs, segment_writer
 from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.engine import devices, states
 from tests.plain import assert_close, solo
@@ -161,7 +161,7 @@ def test_an_interrupted_run_keeps_its_work(store, tiny, monkeypatch):
 
 
 def test_many_windows_and_segments_equal_one(store, tiny, monkeypatch):
-    for module, name, value in [(extraction, "LOOKUP_PROMPTS", 7), (extraction, "WINDOW_PROMPTS", 5)]:
+    for module, name, value in [(extraction, "LOOKUP_PROMPTS", 7), (prompt_inputs, "WINDOW_PROMPTS", 5)]:
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(segment_writer, "COMMIT_SECONDS", 0)
     prompts = [f"prompt {number * 7 % 23}" for number in range(30)]

@@ -10,7 +10,7 @@ from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.compute import row_writer
 from ambiguity_nlu.featurestore.compute.counts import Counts
-from ambiguity_nlu.featurestore.compute.sampling import Sampling, read_samples
+from ambiguity_nlu.featurestore.compute.sampling import Sampling
 from ambiguity_nlu.featurestore.engine import sampler, stops, waves
 from ambiguity_nlu.featurestore.engine.decoding import Decoding
 from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
@@ -136,7 +136,7 @@ def test_samples_are_committed_as_they_end_and_an_interrupted_run_goes_on(store,
     fill(store, model, ["So that the model's trial is over"], settings)
 
     def interrupted(self):
-        held.append(read_samples(FeatureStore(store.path), store.model(model).id, PROMPTS, settings).height)
+        held.append(FeatureStore(store.path).stored_samples(store.model(model), PROMPTS, settings).height)
         if len(held) == 3:
             raise KeyboardInterrupt
         return start(self)
@@ -154,10 +154,10 @@ def test_samples_are_committed_as_they_end_and_an_interrupted_run_goes_on(store,
 def test_a_long_context_is_refused_unless_its_end_may_be_kept(store, tiny):
     model, settings = tiny("gpt2", n_positions=16), Sampling(2, max_new_tokens=5)
     long = "a long way before the end"
-    with pytest.raises(BadInput, match=r"a long way.* 25 tokens.* 12 .*--truncate"):
+    with pytest.raises(BadInput, match=r"a long way.* 25 tokens.* 11 .*--truncate"):
         fill(store, model, ["short", long], settings)
     assert texts(store, model, replace(settings, truncation=Truncation("end")), [long]) == texts(
-        store, model, settings, [long[-12:]]
+        store, model, settings, [long[-11:]]
     )
     with pytest.raises(BadInput, match="--truncate"):
         fill(store, model, [long], settings)
@@ -167,7 +167,8 @@ def test_a_long_context_is_refused_unless_its_end_may_be_kept(store, tiny):
 
 def test_the_empty_context_is_bos(store, tiny):
     model, settings = tiny("gpt2"), Sampling(3, max_new_tokens=5)
-    assert texts(store, model, settings, [""]) == texts(store, model, settings, ["<s>"])
+    without = FeatureStore(store.path, bos=False)
+    assert texts(store, model, settings, [""]) == texts(without, model, settings, ["<s>"])
 
 
 def test_an_encoder_cannot_generate(store, tiny):

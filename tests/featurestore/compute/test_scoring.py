@@ -100,7 +100,7 @@ def test_the_whole_label_is_scored_and_stored(store, tiny, pair, architecture):
     found = label_logprobs(store, prompts, LABELS, tiny(architecture), templates)
     for prompt, template, own in zip(prompts, templates, found, strict=True):
         form = "{}</s>" if architecture == "t5" else " {}" if prompt == "Answer:" else "{}"
-        opened = loaded.encode([prompt], template.chat)[0]
+        opened = [1] * (architecture == "gpt2" and not template.chat) + loaded.encode([prompt], template.chat)[0]
         expected = [logprobs(plain, opened, ids(loaded, form.format(label))).sum() for label in LABELS]
         np.testing.assert_allclose(own, expected, atol=1e-3)
     assert store.counts == Counts(9, 0)

@@ -55,7 +55,7 @@ def test_an_unchanged_folder_is_neither_loaded_nor_read_again(store, folder, mon
     store.extract(["a"], folder)
     (folder / "README.md").write_text("Notes change no key.")
     monkeypatch.delattr(checkpoint, "load")
-    monkeypatch.delattr(model_files, "content")
+    monkeypatch.delattr(model_files, "digests")
     assert FeatureStore(store.path).extract(["a"], folder).computed == 0
 
 
@@ -100,8 +100,7 @@ def test_a_hub_name_stays_pinned_and_readable_without_its_files(store, hub):
     assert [path.name for path in hub["cache"].iterdir()] == ["a" * 40]
 
     assert not torch.equal(later.activations(["a"], "lab/model@main"), first)
-    with pytest.raises(ModelError, match="lab/model@aaaaaaaaaaaa, lab/model@bbbbbbbbbbbb"):
-        later.model("lab/model")
+    assert torch.equal(later.activations(["a"], "lab/model"), first)
     assert torch.equal(later.activations(["a"], "lab/model@aaaaaaaaaaaa"), first)
 
 

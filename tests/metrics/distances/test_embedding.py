@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.compute.counts import Counts
-from ambiguity_nlu.featurestore.models.model_files import download
+from ambiguity_nlu.featurestore.models.hub_cache import download
 from ambiguity_nlu.metrics.distances import embedding
 
 TEXTS = ["A short one.", "", "A Text that Runs on well past the limit of tokens.", "A short one."]
