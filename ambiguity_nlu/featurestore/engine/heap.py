@@ -39,9 +39,10 @@ def _resident() -> int:
 def release(weight: Tensor) -> None:
     """Give back the pages of a weight that nothing will read again.
 
-    Checkpoints are memory-mapped whole, so a packed weight's original would otherwise stay resident beside it.
+    Checkpoints are memory-mapped whole, so a packed weight's original would otherwise stay resident beside it. Memory
+    that torch allocated, which it can resize, is left alone: it is freed with its last user, and this would zero it.
     """
     start = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
     length = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
-    if _GLIBC and weight.is_contiguous() and length > 0:
+    if _GLIBC and weight.is_contiguous() and length > 0 and not weight.untyped_storage().resizable():
         _GLIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)

@@ -1,58 +1,43 @@
-"""Swap a loaded model's slow leaves for fast ones that compute the same thing."""
+"""Give a loaded model's innermost modules faster code, and keep it only if the model then computes the same.
+
+Modules are told by what they do on a few tokens, so any architecture gains. Each keeps its class, weights and hooks.
+"""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from ambiguity_nlu.featurestore.engine import heap, onednn
+from ambiguity_nlu.featurestore.engine import heap, kernel_choice, nonlinearities, onednn
+from ambiguity_nlu.featurestore.engine.fast_linear import Activation, FastLinear
+from ambiguity_nlu.featurestore.engine.leaf_calls import Trace
+from ambiguity_nlu.featurestore.engine.matrices import HiddenWeight, Matrix
 
-ACTIVATIONS = {
-    "NewGELUActivation": "gelu_tanh",
-    "GELUTanh": "gelu_tanh",
-    "GELUActivation": "gelu",
-    "SiLUActivation": "silu",
-    "SiLU": "silu",
-    "ReLU": "relu",
-}
-"""By class name."""
-
-FEEDS = [
-    ("c_fc", "act"),
-    ("fc1", "activation_fn"),
-    ("gate_proj", "act_fn"),
-    ("wi", "act"),
-    ("wi_0", "act"),
-    ("dense", "intermediate_act_fn"),
-    ("lin1", "activation"),
-    ("dense_h_to_4h", "act"),
-]
-"""Sibling modules: a linear layer, and the activation that reads its output and nothing else."""
-
-RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm", "Phi3RMSNorm", "T5LayerNorm"}
+SMALLEST_MODEL = 2_000_000
+"""With fewer weights in its linear layers, a model would not earn back the time that choosing and checking take."""
+SMALLEST_LAYER = 16_384
+LARGEST_WIDENED = 300_000_000
+"""A larger model's linear layers stay in half precision between products, so that it takes no more memory."""
 
 
-def accelerate(model: nn.Module) -> None:
-    """Only for `architectures.TUNED`: other models may read a layer's weight without calling the layer."""
+def accelerate(model: Any) -> torch.dtype:
+    """Returns the dtype that the model came in. On a CPU without instructions for it, it now computes in float32."""
+    asked: torch.dtype = model.dtype
     if is_spread(model):
-        return
-    if all(parameter.device.type == "cpu" for parameter in model.parameters()):
-        _pack_linears(model)
-        heap.keep_freed_buffers()
-    for module in model.modules():
-        for linear_name, activation_name in FEEDS:
-            linear = getattr(module, linear_name, None)
-            activation = ACTIVATIONS.get(type(getattr(module, activation_name, None)).__name__)
-            if isinstance(linear, onednn.PackedLinear) and activation:
-                linear.activation = activation
-                setattr(module, activation_name, nn.Identity())
-            elif linear is not None and activation == "gelu_tanh":
-                setattr(module, activation_name, nn.GELU(approximate="tanh"))
-        for name, child in module.named_children():
-            if type(child).__name__ in RMS_NORMS:
-                setattr(module, name, RMSNorm(child))
+        return asked
+    on_cpu = all(parameter.is_cpu for parameter in model.parameters())
+    linears = [module for module in model.modules() if _is_linear(module)]
+    if on_cpu and not onednn.is_native(asked):
+        _widen(model, linears)
+    if sum(linear.weight.numel() for linear in linears) >= SMALLEST_MODEL and (plain := Trace.of(model)):
+        if on_cpu:
+            heap.keep_freed_buffers()
+            _replace_linears(model, linears)
+        _replace_checked(model, linears, plain)
+    return asked
 
 
 def is_spread(model: nn.Module) -> bool:
@@ -60,31 +45,87 @@ def is_spread(model: nn.Module) -> bool:
     return any(hasattr(module, "_hf_hook") for module in model.modules())
 
 
-def _pack_linears(model: nn.Module) -> None:
-    uses = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
-    # T5's first decoder step multiplies by these two from the other side: see first_step.py.
-    kept = ("EncDecAttention.k", "EncDecAttention.v")
-    names = [name for name, module in model.named_modules() if type(module) in (nn.Linear, Conv1D)]
-    for name in names:
-        linear: Any = model.get_submodule(name)
-        if onednn.supports(linear.weight.dtype) and not name.endswith(kept):
-            weight = linear.weight.T if isinstance(linear, Conv1D) else linear.weight
-            model.set_submodule(name, onednn.PackedLinear(weight, linear.bias))
-            if uses[weight.data_ptr()] == 1:
-                heap.release(linear.weight)
+def _is_linear(module: Any) -> bool:
+    """Falcon's subclass only spells the same product out. Quantised and parametrised weights are of other types."""
+    known = type(module).forward in (nn.Linear.forward, Conv1D.forward) or type(module).__name__ == "FalconLinear"
+    if not known or "forward" in vars(module) or type(vars(module)["_parameters"].get("weight")) is not nn.Parameter:
+        return False
+    return bool(module.weight.is_floating_point() and module.weight.numel() >= SMALLEST_LAYER)
 
 
-class RMSNorm(nn.Module):
-    """One kernel on a GPU and three passes on a CPU, where transformers' takes up to eight."""
+def _widen(model: Any, linears: list[Any]) -> None:
+    if sum(parameter.numel() for parameter in model.parameters()) > LARGEST_WIDENED:
+        shared = _shared(model)
+        for linear in linears:
+            if id(linear.weight) not in shared:
+                _take_over(linear, False, torch.float32)
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.dtype in onednn.HALF_INSTRUCTIONS:
+            tensor.data = tensor.data.float()
 
-    def __init__(self, original: Any) -> None:
-        super().__init__()
-        self.weight = original.weight
-        self.epsilon = original.variance_epsilon
 
-    def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda and x.dtype == self.weight.dtype:
-            return nn.functional.rms_norm(x, x.shape[-1:], self.weight, self.epsilon)
-        wide = x.float()
-        scale = torch.linalg.vector_norm(wide, dim=-1, keepdim=True).square_().div_(x.shape[-1]).add_(self.epsilon)
-        return (wide * scale.rsqrt_()).to(self.weight.dtype).mul_(self.weight)
+def _shared(model: nn.Module) -> set[int]:
+    uses = Counter(id(weight) for _, weight in model.named_parameters(remove_duplicate=False))
+    return {weight for weight, count in uses.items() if count > 1}
+
+
+def _take_over(linear: Any, shared: bool, dtype: torch.dtype) -> None:
+    linear.forward = FastLinear(Matrix(linear.weight, isinstance(linear, Conv1D), shared, dtype), linear.bias)
+
+
+def _replace_linears(model: Any, linears: list[Any]) -> None:
+    dtype, shared = model.dtype, _shared(model)
+    choices = kernel_choice.choose(dtype, torch.get_num_threads()) if onednn.supports(dtype) else None
+    for linear in linears:
+        if linear.weight.dtype != dtype:
+            continue
+        if not isinstance(linear.forward, FastLinear):
+            _take_over(linear, id(linear.weight) in shared, dtype)
+        if choices:
+            linear.forward.choices, matrix = choices, linear.forward.matrix
+            # A shared weight is packed only once it has been used enough, as that takes a copy.
+            if isinstance(linear.weight, HiddenWeight):
+                matrix.lay_out(matrix.packable and choices[-1].saving > 0)
+
+
+@torch.inference_mode()
+def _replace_checked(model: Any, linears: list[Any], plain: Trace) -> None:
+    """Try all the replacements, then without moving activations into linear layers, and at last give all up."""
+    others = _replace_others(plain)
+    fast = [linear for linear in linears if isinstance(linear.forward, FastLinear)]
+    readers = {id(plain.inputs(module)[0]): module for module in others if isinstance(module.forward, Activation)}
+    for linear in (linear for linear in fast if linear in plain.calls):
+        reader = readers.get(id(plain.calls[linear][0].output))
+        if reader is not None and plain.feeds(linear, reader):
+            linear.forward.activation = reader.forward
+    if plain.matches(Trace.of(model), linears, model.dtype):
+        return
+    for linear in fast:
+        linear.forward.activation = None
+    if not plain.matches(Trace.of(model), linears, model.dtype):
+        _restore([*fast, *others])
+
+
+def _replace_others(plain: Trace) -> list[Any]:
+    """The activations and norms, which now have a `forward` of ours."""
+    replaced = []
+    for module in plain.calls:
+        if not (taken := plain.inputs(module)) or "forward" in vars(module) or list(module.buffers()):
+            continue
+        forward: Any = None
+        weights = len(list(module.parameters()))
+        if weights == 0 and not isinstance(module, nn.Dropout) and (name := nonlinearities.activation_of(module)):
+            forward = Activation(name)
+        elif weights == 1:
+            forward = nonlinearities.norm_of(module, taken[0])
+        if forward:
+            module.forward = forward
+            replaced.append(module)
+    return replaced
+
+
+def _restore(modules: Iterable[Any]) -> None:
+    for module in modules:
+        del module.forward
+        if isinstance(weight := getattr(module, "weight", None), HiddenWeight):
+            weight.reveal()
