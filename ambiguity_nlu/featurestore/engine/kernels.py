@@ -18,26 +18,31 @@ from ambiguity_nlu.featurestore.engine.matrices import HiddenWeight, Matrix
 
 SMALLEST_MODEL = 2_000_000
 """With fewer weights in its linear layers, a model would not earn back the time that choosing and checking take."""
+WIDEN = False
 SMALLEST_LAYER = 16_384
 LARGEST_WIDENED = 300_000_000
 """A larger model's linear layers stay in half precision between products, so that it takes no more memory."""
 
 
-def accelerate(model: Any) -> torch.dtype:
-    """Returns the dtype that the model came in. On a CPU without instructions for it, it now computes in float32."""
-    asked: torch.dtype = model.dtype
+def accelerate(model: Any) -> None:
     if is_spread(model):
-        return asked
+        return
     on_cpu = all(parameter.is_cpu for parameter in model.parameters())
     linears = [module for module in model.modules() if _is_linear(module)]
-    if on_cpu and not onednn.is_native(asked):
+    if WIDEN and on_cpu and not onednn.is_native(model.dtype) and not hasattr(model.config, "quantization_config"):
         _widen(model, linears)
     if sum(linear.weight.numel() for linear in linears) >= SMALLEST_MODEL and (plain := Trace.of(model)):
         if on_cpu:
+            heap.trim_if_grown()  # A model that was loaded before this one may have left its memory there.
             heap.keep_freed_buffers()
             _replace_linears(model, linears)
         _replace_checked(model, linears, plain)
-    return asked
+
+
+def stored_dtype(model: Any) -> torch.dtype:
+    """The dtype that the model came in. On a CPU without instructions for that one, `model.dtype` is float32."""
+    dtype: torch.dtype = getattr(model, "widened_from", model.dtype)
+    return dtype
 
 
 def is_spread(model: nn.Module) -> bool:
@@ -54,6 +59,7 @@ def _is_linear(module: Any) -> bool:
 
 
 def _widen(model: Any, linears: list[Any]) -> None:
+    model.widened_from = model.dtype
     if sum(parameter.numel() for parameter in model.parameters()) > LARGEST_WIDENED:
         shared = _shared(model)
         for linear in linears:

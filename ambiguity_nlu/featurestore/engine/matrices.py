@@ -43,7 +43,7 @@ class Matrix:
     def note(self, saving: float) -> None:
         """Take what being packed would save on a batch, in units of the time that packing takes.
 
-        The layout changes once the wrong one has cost as much as changing it, so no mix of batches loses much to either.
+        The layout changes once the wrong one has cost as much as changing it, so that no mix of batches loses much.
         """
         if self.packable:
             packed = self.values.is_mkldnn
