@@ -112,10 +112,12 @@ class Stack:
                 for layer in set(layers) - {len(self.blocks)}:
                     hooks.enter_context(_on_entry(self.blocks[layer], partial(keep, layer)))
                 output = _output_of(self.entry, self.module, inputs)
+            if len(self.blocks) in layers:
+                keep(len(self.blocks), output.last_hidden_state)
         else:
             output = _output_of(self.entry, self.module, inputs | {"output_hidden_states": bool(layers)})
-        for layer in set(layers) - set(pooled):
-            keep(layer, output.last_hidden_state if self.blocks else output.hidden_states[layer])
+            for layer in layers:
+                keep(layer, output.hidden_states[layer])
         return [pooled[layer] for layer in layers], output
 
     @contextmanager

@@ -1,9 +1,11 @@
 """Checkpoints that are not what their `model_type` says, or that short inputs say too little about."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
 
+import accelerate
 import numpy as np
 import pytest
 import torch
@@ -186,6 +188,15 @@ def test_half_precision_neither_hides_a_fault_nor_makes_one(tmp_path, architectu
     module = transformers.AutoModel.from_pretrained(save_shrunk(tmp_path, architecture), dtype="bfloat16")
     loaded = checkpoint.prepare(module, byte_tokenizer())
     assert (loaded.kind, reader_of(loaded).layout(1)) == ("decoder", layout)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "t5"])
+def test_a_model_spread_by_accelerate_scores_and_continues_on_the_fast_path(pair, architecture):
+    loaded, plain = pair(architecture)
+    spread = accelerate.cpu_offload(copy.deepcopy(plain), "cpu")
+    loaded = checkpoint.prepare(spread, loaded.tokenizer, head=True)
+    assert_language_model(loaded, plain)
+    assert all(loaded.trial.verdicts.values())
 
 
 def test_a_gpus_attention_kernels_give_the_same_states(store, tiny, monkeypatch):
