@@ -13,8 +13,8 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.featurestore.engine import scorer
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.continuing import fastest_way
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.states import reader_of
 from benchmarks.baseline import last_states
 from benchmarks.extraction import FLAN, GPT2, SMOL, error, snli_prompts
@@ -63,7 +63,8 @@ def lead(family: str, folder: Path, prompts: list[str]) -> str:
         times.append((ours_s, theirs_s, theirs_s / ours_s))
     ours_s, theirs_s, ratio = map(statistics.median, zip(*times, strict=True))
     worst = error(store.activations(prompts, name, layers), expected).max()
-    return f"| {family} | {plain.num_parameters() / 1e6:.0f}M | {ours_s:.2f} | {theirs_s:.2f} | {ratio:.2f} | {worst:.0e} |"
+    millions = plain.num_parameters() / 1e6
+    return f"| {family} | {millions:.0f}M | {ours_s:.2f} | {theirs_s:.2f} | {ratio:.2f} | {worst:.0e} |"
 
 
 def trial_seconds(name: str, folder: Path) -> str:

@@ -12,9 +12,9 @@ from torch import Tensor
 from ambiguity_nlu.featurestore.engine import packing, scorer
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.branches import require_causal
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.head import TOKEN, Measures
 from ambiguity_nlu.featurestore.engine.layouts import Layout, in_layouts, laid_out, sorted_pack
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.pooling import Pool
 from ambiguity_nlu.featurestore.engine.scorer import Pair

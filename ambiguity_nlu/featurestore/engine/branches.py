@@ -14,9 +14,9 @@ from transformers import Cache
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.devices import as_input, take_rows
 from ambiguity_nlu.featurestore.engine.layouts import padded_inputs
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from ambiguity_nlu.errors import BadInput, ModelError
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.devices import as_input, input_device
 from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, padded_inputs
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Tokens, padded
 from ambiguity_nlu.featurestore.engine.pooling import Pool
 from ambiguity_nlu.featurestore.engine.states import Batch, Reader, reader_of

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine.branches import Branches, PlainBranches, fork
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.layouts import Layout
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Tokens
 from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
 from ambiguity_nlu.featurestore.engine.states import reader_of

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ambiguity_nlu.featurestore.engine import stops
 from ambiguity_nlu.featurestore.engine.branches import require_causal
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.decoding import Decoding
 from ambiguity_nlu.featurestore.engine.draws import draw
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.vocabulary import boundaries, end_tokens
 from ambiguity_nlu.featurestore.engine.waves import END, run_waves

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ambiguity_nlu.featurestore.engine.branches import require_causal
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.head import BOUNDARY, ENTROPY, TOKEN, Measures, head_logits
 from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, laid_out
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.states import Reader, reader_of
 from ambiguity_nlu.featurestore.engine.trial import TAIL

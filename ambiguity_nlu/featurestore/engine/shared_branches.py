@@ -17,9 +17,9 @@ from transformers.cache_utils import DynamicLayer
 
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.attention import Asked, attending
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, take_rows
 from ambiguity_nlu.featurestore.engine.layouts import packed_inputs, padded_inputs, sorted_pack
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.prompt_memory import PromptMemory, spans
 from ambiguity_nlu.featurestore.engine.tree_attention import TreeAttention

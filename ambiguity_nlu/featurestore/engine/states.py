@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from transformers import GenerationMixin
 
-from ambiguity_nlu.featurestore.engine import first_step, packing
+from ambiguity_nlu.featurestore.engine import first_step, kernels, packing
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, input_device, running, take_rows
 from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, keeps_apart, laid_out, padded_inputs
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.memory import Budget
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.pooling import ONE_TOKEN, Pool
@@ -40,6 +40,7 @@ class Reader:
     def __init__(self, loaded: Loaded) -> None:
         self.module, self.trial = module, trial = loaded.module, loaded.trial
         self.budget = Budget(batch_tokens(module))
+        self.dtype = kernels.stored_dtype(module)
         self.decoder: Stack | None = None
         inputs = padded_inputs(module, trial.inputs()[:1])
         with text_alone(module):
@@ -65,7 +66,7 @@ class Reader:
 
     def stored(self, pooled: Sequence[Tensor]) -> list[Tensor]:
         """Some models carry their states in float32 whatever their weights are, as T5 does under float16."""
-        return [vectors.to("cpu", self.module.dtype) for vectors in pooled]
+        return [vectors.to("cpu", self.dtype) for vectors in pooled]
 
     def layout(self, length: int) -> Layout:
         """For inputs of this length. Of an encoder-decoder, for its encoder."""

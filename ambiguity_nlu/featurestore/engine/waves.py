@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ambiguity_nlu.featurestore.engine import heap
 from ambiguity_nlu.featurestore.engine.branches import Branches, fork
-from ambiguity_nlu.featurestore.engine.checkpoint import Loaded
 from ambiguity_nlu.featurestore.engine.continuing import Way, fastest_way, mixes
 from ambiguity_nlu.featurestore.engine.devices import running
 from ambiguity_nlu.featurestore.engine.layouts import Layout
+from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.memory import cache_room, too_large
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from ambiguity_nlu.featurestore.engine import checkpoint, devices, onednn, states, tree_attention
+from ambiguity_nlu.featurestore.engine import checkpoint, devices, states, tree_attention
 from tests.plain import assert_close, solo
 
 PROMPTS = [
@@ -86,19 +86,6 @@ def test_an_early_exit_applies_no_final_norm_and_runs_no_later_block(store, tiny
     (reader.decoder or reader.stack).blocks[1].register_forward_hook(lambda *_: ran.append(1))
     assert_close(store.activations(PROMPTS, tiny(architecture), [1]), solo(tiny(architecture), PROMPTS)[:, [1]])
     assert not ran
-
-
-def test_without_onednn_the_states_are_the_same(store, tiny, monkeypatch):
-    monkeypatch.setattr(onednn, "supports", lambda dtype: False)
-    assert_close(store.activations(PROMPTS, tiny("gpt2")), solo(tiny("gpt2"), PROMPTS))
-
-
-@pytest.mark.skipif(not onednn.supports(torch.float32), reason="this build of torch has no oneDNN")
-def test_packed_linear_equals_torch_on_odd_sizes():
-    torch.manual_seed(0)
-    x, weight, bias = torch.randn(3, 7, 131), torch.randn(67, 131), torch.randn(67)
-    expected = torch.nn.functional.gelu(x @ weight.T + bias, approximate="tanh")
-    assert_close(onednn.PackedLinear(weight, bias, "gelu_tanh")(x), expected)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "t5"])
