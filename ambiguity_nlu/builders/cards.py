@@ -7,6 +7,7 @@ import yaml
 
 from ambiguity_nlu.builders.listing import licence_text
 from ambiguity_nlu.builders.manifest import Built
+from ambiguity_nlu.builders.own.account import counted
 from ambiguity_nlu.catalog.configs import DEFAULT_CONFIG, DEFAULT_FOLDER
 from ambiguity_nlu.catalog.corpora import CORPORA
 
@@ -17,6 +18,7 @@ _COLUMNS = {
     "productions": "`productions` lists what `producer` wrote in response to `context`.",
     "psychometric": "`judgements` lists each rating or reading of `utterance` after `context`, and `response` is the "
     "item's mean rating or mean reading time per word. `controls` has the words fixated in each reading.",
+    "words": "Each row is a word, in `utterance`, at its `position` in its `passage`.",
     "prompts": "`prompt` is the text that a model reads.",
 }
 
@@ -61,19 +63,19 @@ def config_card(name: str, built: Built) -> str:
         _text(info.get("description", "")),
         *(f"> {_text(note)}" for note in info.get("notes", ())),
         _table(("Split", "Rows"), [(split, f"{rows:,}") for split, rows in built["rows"].items()]),
-        _COLUMNS[built["kind"]],
+        _COLUMNS["words" if built["kind"] == "psychometric" and info.get("fields") else built["kind"]],
         f"Licence: {_licence(built)}.",
     ]
     if counts := info.get("counts"):
         found = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in counts.items())
         sections += [
             "## Labels",
-            f"Items before balancing: {found}. Task labels: {_text(', '.join(info.get('task_labels', ())))}.",
+            f"Items, before any is left out: {found}. Task labels: {_text(', '.join(info.get('task_labels', ())))}.",
         ]
         sections += [f"Question: {_text(info['question'])}"] if info.get("question") else []
         sections += [f"The labels are on an {info['scale']} scale, in that order."] if info.get("scale") else []
     if left_out := info.get("left_out"):
-        sections += ["## Left out", _bullets(f"{count:,} {reason}" for reason, count in left_out.items())]
+        sections += ["## Left out", _bullets(counted(count, reason) for reason, count in left_out.items())]
     for title, key in (("Options", "rules"), ("Sampling", "sampling")):
         if settings := info.get(key):
             rows = [(option, _text("default" if value is None else value)) for option, value in settings.items()]

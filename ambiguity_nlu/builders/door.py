@@ -13,6 +13,7 @@ from ambiguity_nlu.builders.built_folder import read_config, read_whole
 from ambiguity_nlu.builders.config_building import build_config, config_items
 from ambiguity_nlu.builders.labels import labelled, with_counts
 from ambiguity_nlu.builders.manifest import read_manifest
+from ambiguity_nlu.builders.own.own_annotations import EVIDENCE
 from ambiguity_nlu.builders.own.own_kinds import own_data, own_items
 from ambiguity_nlu.builders.own.own_table import Frame, is_frame, is_own
 from ambiguity_nlu.builders.own.reading import Reading
@@ -85,7 +86,8 @@ class Door:
 
     def as_given(self, source: Source) -> Data:
         """Every row of the user's table in order, blank or not, with the table itself. A config is as it always is."""
-        return self.open(source, "prompts", templated=True)
+        columns = {role: names for role, names in (self.columns or {}).items() if role not in EVIDENCE}
+        return replace(self, columns=columns).open(source, "prompts", templated=True)
 
     def _one(self, source: Source, kind: Kind | None, own: Callable[[Source], Data], build: _Build) -> Data:
         parts = several(source)

@@ -90,12 +90,12 @@ CONFIGS = {
     ),
     "md-agreement": Config(
         "ambiguity", "offensiveness", "md_agreement.md_agreement", ("md-agreement",), 10753,
-        "Tweets with five named annotators' votes on whether they are offensive, in the splits of LeWiDi 2023.",
+        "Tweets with five votes on whether they are offensive, each with its annotator's id, in LeWiDi's splits.",
         (_OFFENSIVE,), keeps="all",
     ),
     "popquorn": Config(
         "ambiguity", "offensiveness", "popquorn.popquorn", ("popquorn",), 1500,
-        "Reddit comments with five to ten named annotators' ratings of offensiveness, from 1 to 5.",
+        "Reddit comments with five to ten ratings of offensiveness from 1 to 5, each with its annotator's id.",
         (_OFFENSIVE,), keeps="all",
     ),
     "varierr": Config(

@@ -49,8 +49,8 @@ def list_(folder: Path, format_: str) -> None:
     from ambiguity_nlu.builders.listing import Entry, entries
 
     if format_ == "table":
-        rows = [(*entry[:4], "yes" * entry.built, ", ".join(entry.sources), entry.licence) for entry in entries(folder)]
-        show_rows((*Entry._fields[:5], "sources", "licence"), rows, format_)
+        rows = [(*entry[:4], "yes" * entry.built, entry.licence) for entry in entries(folder)]
+        show_rows(Entry._fields[:6], rows, format_)
     else:
         show_rows(Entry._fields, entries(folder), format_)
 
@@ -68,7 +68,14 @@ def show_(name: str, folder: Path, format_: str) -> None:
     """
     from ambiguity_nlu.builders.listing import details
 
-    show_rows(("property", "value"), details(name, folder), format_)
+    found = details(name, folder)
+    if format_ != "table":
+        show_rows(("property", "value"), found, format_)
+        return
+    # An address is wider than any table, and must stay whole to be copied.
+    show_rows(("property", "value"), [row for row in found if row[0] != "file"], format_)
+    for _, file in (row for row in found if row[0] == "file"):
+        click.echo(file)
 
 
 @catalog.command()

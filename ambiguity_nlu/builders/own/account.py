@@ -7,7 +7,7 @@ from ambiguity_nlu.data import Data
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers.names import quoted
 
-_PLURAL = re.compile(r"\b(annotation|assignment|item|label|repeat|row|word|reading|rating|context)s\b")
+_PLURAL = re.compile(r"\b(annotation|assignment|item|label|repeat|row|word|reading|rating|context|production|time)s\b")
 
 
 def say_how_read(where: str, data: Data, scheme: Scheme) -> None:

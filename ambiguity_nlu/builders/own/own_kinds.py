@@ -20,6 +20,7 @@ from ambiguity_nlu.builders.own.roles import Roles, expected_names
 from ambiguity_nlu.builders.splits import in_split_order
 from ambiguity_nlu.data import Data, Kind
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.progress import note
 
 
 def own_data(source: Any, kind: Kind | None, reading: Reading, templated: bool = False) -> Data:
@@ -43,17 +44,19 @@ def own_items(
         frame, where, name = aligned, str(source), name_of_file(Path(source))
     name = reading.name or name
     try:
-        roles, kind = _roles_and_kind(frame, kind, reading)
-        if kind == "prompts":
+        roles, found = _roles_and_kind(frame, kind, reading)
+        if found == "prompts":
             data = own_prompts(name, roles, templated)
-        elif kind == "ambiguity":
+        elif found == "ambiguity":
             data = own_ambiguity(name, roles, reading.scheme, reading.rules, needs_text)
         else:
-            data = own_productions(name, roles) if kind == "productions" else own_psychometric(name, roles)
+            data = own_productions(name, roles) if found == "productions" else own_psychometric(name, roles)
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
     data = replace(data, origin=origin_of(source))
     say_how_read(where, data, reading.scheme)
+    if kind is None and found == "prompts" and data.own_columns and not reading.prompts_first:
+        note("  If one of those holds labels, name it with --column label=NAME or --column votes=NAME,NAME.")
     return data
 
 
