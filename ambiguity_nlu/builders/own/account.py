@@ -2,6 +2,8 @@
 
 import re
 
+import polars as pl
+
 from ambiguity_nlu.builders.scheme import Scheme
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.progress import note
@@ -26,9 +28,7 @@ def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
 def summary(data: Data) -> str:
     """What labelling found."""
     clear, ambiguous, undecided = (data.counts[key] for key in ("clear", "ambiguous", "undecided"))
-    found = (
-        f"{clear + ambiguous + undecided:,} items: {clear:,} clear, {ambiguous:,} ambiguous, {undecided:,} undecided."
-    )
+    found = f"{counted(clear + ambiguous + undecided, 'items')}: {clear:,} clear, {ambiguous:,} ambiguous, {undecided:,} undecided."
     return found + (f" Labels ({data.scale}): {quoted(data.task_labels, 12)}." if data.task_labels else "")
 
 
@@ -51,6 +51,14 @@ def _cautions(data: Data, scheme: Scheme) -> list[str]:
         cautions.append(
             f"Kept apart: {counted(repeats, 'items with the text of an earlier one')}. --column id=NAME can join them."
         )
+    for cells in (
+        *data.rows.select(pl.selectors.by_name(data.own_columns)),
+        *(() if data.annotations is None else data.annotations),
+    ):
+        if "status" in cells.name.lower() and cells.dtype == pl.String and cells.str.contains("(?i)^rejected$").any():
+            cautions.append(
+                f"Rows whose {cells.name!r} is 'rejected' count like any other. Remove them if they should not."
+            )
     if data.own_splits and "validation" not in data.rows["split"] and "train" in data.rows["split"]:
         cautions.append("There is no validation split, so a tenth of the training rows will serve as one.")
     return cautions

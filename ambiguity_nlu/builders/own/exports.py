@@ -24,17 +24,21 @@ _LAYOUTS = ("label", "label_set", "votes", "counts", "by_annotator", "gold", "am
 def annotation_roles(frame: pl.DataFrame, columns: Columns) -> Roles:
     """The roles of a table that may hold annotations."""
     names = set(frame.columns)
-    if {"hitid", "workerid"} <= set(map(fold, names)):
+    if patterns := [name for name in frame.columns if re.fullmatch(r"\*|\^.*\$", name)]:
+        raise BadInput(f"the name of column {patterns[0]!r} would be taken for a pattern. Rename it.")
+    folded = set(map(fold, names))
+    if {"hitid", "workerid"} <= folded and any(name.startswith("answer") for name in folded):
         return _mturk(frame, columns)
     if {"annotations", "data"} <= names and as_text(frame["annotations"]).str.contains('"from_name"').any():
         return _label_studio(frame, columns)
-    if {"annotationid", "annotator", "leadtime"} <= set(map(fold, names)):
+    if {"annotationid", "annotator", "leadtime"} <= folded:
         return Roles.of(frame.with_columns(_flat_answers(frame)), columns)
     if {"prompt_hash", "template", "label", "source"} <= names:
         ours = frame.drop("prompt_hash", "template", "why_undecided", "votes", "label_set", strict=False)
         ours = ours.drop("prompt", strict=False) if names & {"text", "premise"} else ours
         return Roles.of(ours, columns, {"ambiguous": ["label"], "label": []})
-    return Roles.of(frame, columns, _nested_texts(frame) | _paired_runs(frame))
+    frame, left_out = _without_rejected(frame)
+    return replace(Roles.of(frame, columns, _nested_texts(frame) | _paired_runs(frame)), left_out=left_out)
 
 
 def _text_among(frame: pl.DataFrame, inputs: list[str], shown: Collection[str] = ()) -> list[str]:
@@ -43,6 +47,19 @@ def _text_among(frame: pl.DataFrame, inputs: list[str], shown: Collection[str] =
         return only
     found = find_column(frame.select(pl.selectors.by_name(inputs)), *USUAL_NAMES["text"])
     return [found] if found else []
+
+
+def _without_rejected(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """MTurk's verdict holds in any table that kept its column."""
+    if (status := find_column(frame, "AssignmentStatus")) is None:
+        return frame, {}
+    kept = frame.filter(~texts(frame, status).str.to_lowercase().eq_missing("rejected"))
+    if kept.is_empty():
+        raise BadInput("every assignment was rejected, so there are no annotations.")
+    left_out = {"rejected assignments": frame.height - kept.height}
+    if hit := find_column(frame, "HITId"):
+        left_out["items whose assignments were all rejected"] = frame[hit].n_unique() - kept[hit].n_unique()
+    return kept, left_out
 
 
 def _nested_texts(frame: pl.DataFrame) -> dict[str, list[str]]:
@@ -74,14 +91,7 @@ def _with_one_answer(roles: Roles, answers: list[str], tool: str) -> Roles:
 
 
 def _mturk(frame: pl.DataFrame, columns: Columns) -> Roles:
-    left_out, hit = {}, column(frame, "HITId")
-    if status := find_column(frame, "AssignmentStatus"):
-        kept = frame.filter(~texts(frame, status).str.to_lowercase().eq_missing("rejected"))
-        left_out["rejected assignments"] = frame.height - kept.height
-        left_out["items whose assignments were all rejected"] = frame[hit].n_unique() - kept[hit].n_unique()
-        frame = kept
-    if frame.is_empty():
-        raise BadInput("every assignment was rejected, so there are no annotations.")
+    (frame, left_out), hit = _without_rejected(frame), column(frame, "HITId")
     if forms := find_column(frame, "Answer.taskAnswers"):
         cells = zip(places(frame), as_text(frame[forms]), strict=True)
         frame = frame.drop(forms).with_columns(records_frame((at, _form(at, cell)) for at, cell in cells).drop(LINE))

@@ -8,6 +8,7 @@ import polars as pl
 from ambiguity_nlu.builders.own.roles import Roles, respelled
 from ambiguity_nlu.builders.splits import SPLITS, content_ids
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers import texts
 from ambiguity_nlu.readers.names import LINE, place, places
 
@@ -90,6 +91,8 @@ def find_items(roles: Roles, fields: Mapping[str, str], long: bool) -> tuple[Ite
     if splits is not None:
         # An item whose annotations are in two splits stays in the later one alone, so that no test row is trained on.
         later = pl.DataFrame({"item": items.of_row, "split": splits.cast(pl.Enum(SPLITS))})
+        if torn := later.n_unique() - len(items):
+            note(f"An item with annotations in two splits goes to the later one ({torn:,} in all).")
         rows = rows.with_columns(later.group_by("item", maintain_order=True).max()["split"].cast(pl.String))
     return items, rows, roles
 
@@ -109,7 +112,7 @@ def _by_text(frame: pl.DataFrame, fields: Mapping[str, str]) -> Items:
 def _ids_restart(items: Items, splits: pl.Series, fields: Mapping[str, str], long: bool) -> bool:
     if items.is_constant(splits):
         return False
-    return not long or not all(items.is_constant(items.frame[name]) for name in fields.values())
+    return not long or not fields or not all(items.is_constant(items.frame[name]) for name in fields.values())
 
 
 def _text(items: Items, name: str, field: str, advice: str) -> pl.Series:

@@ -48,6 +48,8 @@ def read_labels(cells: pl.Series, scheme: Scheme, where: Callable[[int], str], o
         return where(cells.index_of(cell) or 0)
 
     seen = {label for labels in parts for label in labels if label in named or label not in NO_LABEL}
+    if "+" in seen and "-" in spelled and not named:
+        seen.add("-")
     seen -= scheme.ignored
     if "-1" in seen and "-1" not in named and (named or not _minus_one_is_label(seen, scheme, one_each, first)):
         seen.remove("-1")

@@ -172,8 +172,11 @@ def _are_counts(roles: Roles, name: str, long: pl.DataFrame) -> bool:
         return False
     if "count" in name.casefold() or set(one_spelling(keys)) <= _LABEL_WORDS:
         return True
-    totals = _totals(long)
-    if len(totals) >= 5 and totals[0] > 1 and (totals == max(totals.mode())).sum() >= 0.8 * len(totals):
+    if as_text(roles.frame[name]).str.contains(r""":\s*["']""").any():
+        return False  # Nobody writes a count in quotation marks.
+    # Counts add up to the same number of annotators, however they fall.
+    totals, patterns = _totals(long), long.group_by("row").agg(pl.col("cell").sort().str.join(","))["cell"].n_unique()
+    if len(totals) >= 5 and patterns > 1 and totals.n_unique() == 1 and totals[0] > 1:
         return True
     raise BadInput(
         f"column {name!r} maps {quoted(keys.sort(), 3)} to numbers, which could be the votes for each label or each "

@@ -116,7 +116,9 @@ class Roles:
         """The columns in a role. One that the user gave another role is not taken unasked."""
         if role in self.named:
             return self.named[role]
-        free = self.frame.drop({name for names in self.named.values() for name in names})
+        # A text can also be what tells the items, or their groups, apart.
+        keys = ("id", "group") if role in ("text", "prompt", "premise", "hypothesis") else ()
+        free = self.frame.drop({name for other, names in self.named.items() if other not in keys for name in names})
         if role in self.usual:
             return [name for name in self.usual[role] if name in free.columns]
         if found := find_column(free, *USUAL_NAMES[role]):

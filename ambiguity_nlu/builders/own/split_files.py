@@ -15,7 +15,7 @@ from ambiguity_nlu.builders.splits import SPLITS
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers import LINE, SUFFIXES, find_column, read_table
-from ambiguity_nlu.readers.names import places, quoted
+from ambiguity_nlu.readers.names import header, places, quoted
 
 _SPLIT_WORD = re.compile(rf"(?i)(?<![a-z])({'|'.join(SPLIT_NAMES)})(?![a-z])")
 
@@ -34,6 +34,8 @@ class SplitFiles:
         parts = []
         for split, path in self.paths.items():
             part = read_table(path, expected=expected, places=True, encoding=encoding)
+            if parts and not set(header(part)) & set(header(parts[0])) - {"split"}:
+                raise BadInput(f"{self} have no column in common. Give each file the same header.")
             part = part if find_column(part, "split") else part.with_columns(split=pl.lit(split))
             parts.append(part.with_columns((f"{path.name}, " + places(part)).alias(LINE)))
         try:

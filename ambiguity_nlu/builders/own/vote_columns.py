@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from ambiguity_nlu.builders.own.roles import numbered_runs
 from ambiguity_nlu.builders.scheme import NO_LABEL, one_spelling
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers.names import quoted
@@ -15,33 +16,34 @@ _NUMBER = r"^-?[\d.,]+$"
 
 def check_vote_columns(columns: Sequence[pl.Series]) -> None:
     values = {cells.name: set(one_spelling(cells.unique().drop_nulls())) - NO_LABEL for cells in columns}
-    for name, own in values.items():
-        others = set().union(*(seen for other, seen in values.items() if other != name))
-        if own and others and (reason := _mismatch(own, others, len(columns))):
-            rest = ",".join(other for other in values if other != name)
-            examples = quoted(sorted(own - others or own)[:2])
+    values = {name: seen for name, seen in values.items() if seen}
+    users = pl.Series([value for seen in values.values() for value in seen], dtype=pl.String)
+    every, shared = set(users), set(users.filter(users.is_duplicated()))
+    numbered = {name for run in numbered_runs(values).values() for name in run}
+    for name, own in values.items() if len(values) > 1 else ():
+        alone = own - shared
+        others = every - alone
+        reason = _other_kind(own, others, len(values))
+        if not reason and len(alone) > max(MANY_VALUES, 3 * len(others)):
+            reason = f"{len(alone):,} values that no other column has"
+        if not reason and name not in numbered and own == alone and 2 * len(shared) >= len(others):
+            reason = "none of the labels that the others share"
+        if reason:
+            rest = ",".join(cells.name for cells in columns if cells.name != name)
             raise BadInput(
-                f"column {name!r} cannot hold votes: it has {reason}, such as {examples}. "
-                f"Name the others alone, with --column 'votes={rest}'."
+                f"column {name!r} cannot hold votes: it has {reason} ({quoted(sorted(alone or own), 2)}). Name the "
+                f"others alone, with --column 'votes={rest}', or list every label with --labels."
             )
 
 
-def _mismatch(own: set[str], others: set[str], columns: int) -> str | None:
-    if _all(own, DATE):
+def _other_kind(own: set[str], others: set[str], columns: int) -> str | None:
+    if _matches(own, DATE).all():
         return "dates or times"
-    numeric = _all(own, _NUMBER)
-    if numeric and columns > 2 and not _any(others, _NUMBER):
+    numbers, their_numbers = _matches(own, _NUMBER), _matches(others, _NUMBER)
+    if numbers.all() and not their_numbers.any() and columns > 2:
         return "numbers where the others have words"
-    if _all(others, _NUMBER) and not _any(own, _NUMBER):
-        return "words where the others have numbers"
-    if not numeric and len(own - others) > max(MANY_VALUES, len(others)):
-        return f"{len(own - others):,} values that no other column has"
-    return None
+    return "words where the others have numbers" if their_numbers.all() and not numbers.any() else None
 
 
-def _any(values: set[str], pattern: str) -> bool:
-    return bool(pl.Series(list(values)).str.contains(pattern).any())
-
-
-def _all(values: set[str], pattern: str) -> bool:
-    return bool(pl.Series(list(values)).str.contains(pattern).all())
+def _matches(values: set[str], pattern: str) -> pl.Series:
+    return pl.Series(list(values), dtype=pl.String).str.contains(pattern)

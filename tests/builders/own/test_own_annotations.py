@@ -143,7 +143,8 @@ def test_every_item_stays_in_order_with_its_own_columns(read):
 def test_rows_with_the_same_text_stay_apart_where_a_row_is_an_item(read):
     data = read(WIDE + "lol,x,x,x\nlol,y,y,y\n")
     assert (labels_of(data), data.rows["id"].n_unique()) == ([0, 0], 2)
-    assert labels_of(read(WIDE + "lol,x,x,x\nlol,y,y,y\n", id="text")) == [1]
+    joined = read(WIDE + "lol,x,x,y\nlol,x,x,y\n", id="text")
+    assert joined.rows.select("text", "votes").rows() == [("lol", [4, 2])]
 
 
 def test_ids_that_number_the_rows_are_not_items(read):
@@ -160,6 +161,25 @@ def test_a_cell_can_be_said_to_be_no_label(read):
     for labels in ("Skip=", "1..3,skip="):
         data = read(WIDE + "a,1,2,3e+00\nb,skip,2,#DIV/0!\n", "ordinal", labels)
         assert (data.task_labels, list(data.left_out.values())) == (["1", "2", "3"], [2])
+
+
+def test_annotators_who_mostly_agree_are_not_counts(read):
+    votes = [{"kim": 1, "lee": int(n > 0)} for n in range(20)]
+    with pytest.raises(BadInput, match="by_annotator"):
+        read([{"votes": each} for each in votes])
+    assert read([{"votes": {who: str(each[who]) for who in each}} for each in votes]).task_labels == ["0", "1"]
+    assert read([{"votes": {"tea": n % 4, "jam": 3 - n % 4}} for n in range(8)]).task_labels == ["jam", "tea"]
+
+
+def test_minus_is_a_label_beside_plus(read):
+    assert read(WIDE + "a,+,-,-\n").rows["votes"].to_list() == [[1, 2]]
+
+
+def test_a_rejected_row_is_left_out_or_pointed_out(read, capsys):
+    rows = "a,r1,x,Approved\na,r2,x,Approved\na,r3,y,Rejected\n"
+    assert labels_of(read("text,rater,label,assignment_status\n" + rows)) == [0]
+    assert labels_of(read("text,rater,label,status\n" + rows)) == [1]
+    assert "'status' is 'rejected'" in capsys.readouterr().err
 
 
 def test_ratings_serve_as_labels(read):
@@ -197,6 +217,7 @@ def test_it_says_the_roles_and_what_it_left_out(read, capsys):
         ('text,label\na,"[""x"", ""y""]"\n', {}, "--column votes=label or --column label_set=label"),
         (WIDE + "a,1,2,1\nb,5,5,5\nc,2,2,1\nSum,8,9,7\n", {}, "line 5 holds the totals"),
         (WIDE + "a,1,2,3\nb,about 2,2,2\n", {}, "line 3, column 'rater_1': 'about 2' stands among numbers"),
+        ("text,a_jo,a_al,a_note\na,x,y,hard\nb,y,x,\n", {"votes": "a_*"}, "column 'a_note' .* none of the labels"),
         ("rater,label\nr1,x\nr2,x\n", {}, "no column holds the items"),
         (WIDE + 'a,"1,5",1,5\n', {}, "one number or two labels"),
         (WIDE + "a,0,1,1\n", {"labels": "no,yes"}, "'0' is not among --labels .*0=NAME"),
