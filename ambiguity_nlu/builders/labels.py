@@ -83,10 +83,10 @@ def _by_difference(items: pl.DataFrame, record: pl.DataFrame, rules: Rules, shar
     single = pl.when(pl.col("labels").list.len() == 1).then(pl.col("labels").list.first())
     several = record["labels"].list.len().max() not in (None, 1)
     answer = pl.col("labels").cast(pl.List(pl.String)).list.join("\n") if several else pl.col("single")
-    tally = record.with_columns(single=single).group_by("item", answer.alias("answer"))
-    tally = tally.agg(count=pl.len().cast(pl.Int64), leader=pl.col("single").first())
-    tally = tally.sort("item", "count", descending=[False, True]).group_by("item")
-    found = tally.agg(
+    answers = record.with_columns(single=single).group_by("item", answer.alias("answer"))
+    tally = answers.agg(count=pl.len().cast(pl.Int64), leader=pl.col("single").first())
+    by_item = tally.sort("item", "count", descending=[False, True]).group_by("item")
+    found = by_item.agg(
         total=pl.col("count").sum(),
         top=pl.col("count").first(),
         second=pl.col("count").get(1, null_on_oob=True).fill_null(0),
@@ -106,8 +106,8 @@ def _by_distance(
 ) -> pl.DataFrame:
     """On a scale, annotations disagree by how far apart they are."""
     positions = record["labels"].list.first().to_physical()
-    found = record.select("item", position=positions, value=values.gather(positions)).group_by("item")
-    found = found.agg(
+    by_item = record.select("item", position=positions, value=values.gather(positions)).group_by("item")
+    found = by_item.agg(
         total=pl.len(),
         spread=pl.col("value").std(ddof=0).round(9),
         middle=pl.col("position").quantile(0.5, "lower").cast(pl.UInt32),

@@ -27,8 +27,9 @@ def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
 
 def summary(data: Data) -> str:
     """What labelling found."""
-    clear, ambiguous, undecided = (data.counts[key] for key in ("clear", "ambiguous", "undecided"))
-    found = f"{counted(clear + ambiguous + undecided, 'items')}: {clear:,} clear, {ambiguous:,} ambiguous, {undecided:,} undecided."
+    counts = {kind: data.counts[kind] for kind in ("clear", "ambiguous", "undecided")}
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    found = f"{counted(sum(counts.values()), 'items')}: {kinds}."
     return found + (f" Labels ({data.scale}): {quoted(data.task_labels, 12)}." if data.task_labels else "")
 
 

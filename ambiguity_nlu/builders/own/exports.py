@@ -148,7 +148,7 @@ def _label_studio(frame: pl.DataFrame, columns: Columns) -> Roles:
 
 def _answers(annotation: dict[str, Any], questions: dict[str, None]) -> dict[str, Any]:
     who = annotation.get("completed_by")
-    answers = {"annotator": who.get("id", who.get("email")) if isinstance(who, dict) else who}
+    answers: dict[str, Any] = {"annotator": who.get("id", who.get("email")) if isinstance(who, dict) else who}
     for result in annotation["result"]:
         value = result.get("value", {})
         if (answer := _answer(value)) is not None and "start" not in value:

@@ -84,7 +84,7 @@ def _a_column_each(roles: Roles, names: list[str]) -> pl.DataFrame:
             f"there are {len(names)} columns of votes, so {quoted(people)} cannot say who gave each. Name as many "
             "with --column annotator=A,B,C, or none with --column annotator="
         )
-    who = [texts(roles.frame, name) for name in people] or [pl.lit(name) for name in names]
+    who = [pl.lit(texts(roles.frame, name)) for name in people] or [pl.lit(name) for name in names]
     parts = [
         cells.to_frame("cell").with_row_index("row").select("row", annotator=person, cell="cell")
         for cells, person in zip(columns, who, strict=True)

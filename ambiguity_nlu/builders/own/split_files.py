@@ -31,7 +31,7 @@ class SplitFiles:
         return " + ".join(map(str, self.paths.values()))
 
     def read(self, expected: Collection[str] = (), encoding: str | None = None) -> pl.DataFrame:
-        parts = []
+        parts: list[pl.DataFrame] = []
         for split, path in self.paths.items():
             part = read_table(path, expected=expected, places=True, encoding=encoding)
             if parts and not set(header(part)) & set(header(parts[0])) - {"split"}:

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from ambiguity_nlu.api.load_data import load_data
+from ambiguity_nlu.api.probe import probe
 from ambiguity_nlu.builders.door import Door
 from ambiguity_nlu.builders.scheme import Scheme
 from ambiguity_nlu.builders.splits import balanced
@@ -248,6 +249,19 @@ def test_loading_balances_nothing_and_building_balances_training_rows_alone(ambi
     assert (again.name, again.rows.height, again.annotations.equals(whole.annotations)) == ("mine-all", 300, True)
     ambi("build", "mine.json", "--no-balance")
     assert load_data("mine").rows.height == 300
+
+
+def test_a_file_that_tunes_or_tests_a_probe_is_used_whole(store, tiny):
+    def table(name, every):
+        return pl.DataFrame(
+            {"text": [f"{name} {n}" for n in range(100)], "ambiguous": [n % every == 0 for n in range(100)]}
+        )
+
+    held_out = {"tune_on": table("tune", 10), "test_on": table("test", 10)}
+    found = probe(
+        table("train", 2), tiny("gpt2"), **held_out, layers=[1], seeds=1, epochs=1, entropy=False, store=store
+    )
+    assert sorted(found.predictions["config"].value_counts()["count"])[-2:] == [100, 100]
 
 
 def test_any_column_can_be_a_target_without_annotations():
