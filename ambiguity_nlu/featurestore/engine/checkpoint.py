@@ -71,8 +71,7 @@ def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
 def prepare(module: Any, tokenizer: Any, head: bool = False) -> Loaded:
     module.eval().requires_grad_(False)
     architectures.standardise(module)
-    if module.config.model_type in architectures.TUNED:
-        kernels.accelerate(module)
+    kernels.accelerate(module)
     return Loaded(module, tokenizer, head)
 
 
