@@ -3,7 +3,7 @@ from .api.audit import audit_data as audit_data
 from .api.build import build as build
 from .api.detect import detect as detect
 from .api.generate import generate as generate
-from .api.generate import import_samples as import_samples
+from .api.import_samples import import_samples as import_samples
 from .api.information_value import information_value as information_value
 from .api.load_data import load_data as load_data
 from .api.load_dataset import load_dataset as load_dataset

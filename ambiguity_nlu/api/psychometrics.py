@@ -5,26 +5,36 @@ from pathlib import Path
 from typing import Literal
 
 from ambiguity_nlu.api.distance_choices import DistanceChoices
-from ambiguity_nlu.api.result_tables import Frames, pick, said, stacked, with_tables
-from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, model_label
+from ambiguity_nlu.api.result_tables import Frames, pick, prompts_used, said, stacked, with_tables
+from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task, model_label
 from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
+from ambiguity_nlu.builders.language_data import has_word_rows
 from ambiguity_nlu.builders.own.roles import Columns
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
 from ambiguity_nlu.checks import check_range
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.compute.scoring import Join
 from ambiguity_nlu.featurestore.store import FeatureStore, Store
 from ambiguity_nlu.metrics import alternatives, predictive_power
 from ambiguity_nlu.metrics import predictors as gather
+from ambiguity_nlu.metrics.controls import controls
 from ambiguity_nlu.metrics.distances.measure import MAX_PRODUCTIONS, Distance, Distances
 from ambiguity_nlu.metrics.distances.tagging import HANTA
-from ambiguity_nlu.metrics.predictive_power import Psychometrics
+from ambiguity_nlu.metrics.predictive_power import Analysis, Psychometrics
+from ambiguity_nlu.metrics.predictor_table import joined_columns, table_name
+from ambiguity_nlu.metrics.production_unit import in_language, with_task
 from ambiguity_nlu.metrics.productions import first_contexts
-from ambiguity_nlu.metrics.utterance_surprisal import score
+from ambiguity_nlu.metrics.responses import responses
+from ambiguity_nlu.metrics.utterance_surprisal import Scoring
+from ambiguity_nlu.readers.names import fold
 from ambiguity_nlu.reports import page
+from ambiguity_nlu.reports.findings import about_data, psychometrics_finding
 from ambiguity_nlu.reports.psychometrics_page import psychometrics_sections
+from ambiguity_nlu.template import Chat
 from ambiguity_nlu.truncation import Truncation
 
 Table = Literal["best", "deltas", "correlations"]
+MOST_SPILLOVER = 10
 
 
 @with_tables
@@ -37,12 +47,20 @@ def psychometrics(
     only: Literal["surprisal", "information-value"] | None = None,
     out_of_context: bool = True,
     predictors: Source | None = None,
+    on: str | Sequence[str] = (),
     predictor: str | Sequence[str] = (),
+    response: str | Sequence[str] = (),
+    control: str | Sequence[str] = (),
+    spillover: int = 0,
+    boundary_correction: bool = True,
+    window: int | None = None,
+    least_context: int | None = None,
     replicate: bool = False,
     table: Table | Sequence[Table] = "best",
     decoding: Decodings = "unbiased",
+    task: Task | None = None,
     template: TemplateName | None = None,
-    chat: bool = False,
+    chat: bool | Chat = False,
     stop: str | None = None,
     max_new_tokens: int | None = None,
     seed: int = 0,
@@ -62,43 +80,63 @@ def psychometrics(
 ) -> Frames:
     """How well `model`'s information value and surprisal, and your own `predictors`, account for human judgements.
 
-    `predictors` is a table with an `id` for each item, and `predictor` keeps only those named. `replicate` takes the
-    authors' conventions. See docs/information-value.md.
+    `response` names the columns to predict, by default the ratings or reading times. `control` names the predictors
+    of the baseline: columns, the built-in `length` and `frequency`, which are the default for words, or `none`.
+    `spillover` adds each predictor's and control's values at that many earlier words. `predictors` is a table that is
+    joined on the columns `on`, and `predictor` keeps only those named. `replicate` takes the conventions of
+    Giulianelli, Wallbridge and Fernández (2023). `boundary_correction`, `window` and `least_context` are those of
+    `surprisal`.
     """
     page.check_path(report)
     check_range("n", n, 1, MAX_PRODUCTIONS)
+    check_range("spillover", spillover, 0, MOST_SPILLOVER)
     choices = SamplingChoices(template, chat, stop, max_new_tokens, seed, Truncation.parse(truncate))
     measuring = DistanceChoices(Distances.choose(distance), language, tagger, embedder, embedder_tokens)
     if not model and predictors is None and not predictor:
         raise BadInput("There is nothing to predict with. Give --model, --predictors FILE or --predictor COLUMN.")
     store = FeatureStore.of(store)
     door = Door(sources, columns, folder, store.dataset, encoding=encoding)
-    datasets = [first_contexts(items, limit, split) for items in door.open_each(data, "psychometric")]
+    wholes, sampled = door.open_each(data, "psychometric"), model if only != "surprisal" else ()
+    tasked = [with_task(items, task, language, stop) if sampled else in_language(items, language) for items in wholes]
+    datasets = [first_contexts(items, limit, split) for items in tasked]
     if predictors is not None and len(datasets) > 1:
         raise BadInput("Your own predictors belong to the items of one dataset. Name just that one.")
-    for items in datasets:
-        predictive_power.check_judgements(items)
-    wanted, sampled = several(predictor), model if only != "surprisal" else ()
-    own = gather.from_table(predictors, datasets[0], wanted) if predictors is not None else []
+    if spillover and not all(map(has_word_rows, datasets)):
+        raise BadInput("Spillover needs a word a row. Name the columns with --column word=, passage= and position=.")
+    targets = [responses(items, several(response), replicate) for items in datasets]
+    wanted, baseline, joined, own = several(predictor), several(control), None, []
+    if predictors is not None:
+        joined = joined_columns(predictors, datasets[0], several(on), wanted and wanted + baseline, encoding)
+        reserved = set(map(fold, [*baseline, *several(response)]))
+        columns_left = [column for column in joined if fold(column.name) not in reserved]
+        own = [gather.own_predictor(column, table_name(predictors)) for column in columns_left]
+    analyses = [Analysis(controls(items, baseline, joined), spillover, replicate, seed) for items in datasets]
     distances = [measuring.resolved(store, items) if sampled else None for items in datasets]
     producers = choices.producers(store, datasets, sampled, decoding, [n] * len(datasets))
     scorers = {model_label(each): store.language_model(each) for each in several(model) if only != "information-value"}
+    join: Join | None = "separate" if replicate else None
+    scoring = Scoring(join, choices.truncation, out_of_context, "nats", boundary_correction, window, least_context)
 
-    parts = []
-    for items, measures, each in zip(datasets, distances, producers, strict=True):
+    parts, notes = [], prompts_used(datasets, producers)
+    for whole, items, measures, each, analysis, own_targets in zip(
+        wholes, datasets, distances, producers, analyses, targets, strict=True
+    ):
+        if model:
+            store.snapshot(whole, *{one.id for one in [*scorers.values(), *(producer.model for producer in each)]})
         found = list(own)
         for name, scorer in scorers.items():
-            scored = score(store, items, scorer, "separate" if replicate else None, choices.truncation, out_of_context)
-            found += gather.from_surprisal(scored.utterances(), name)
+            scores, made = gather.surprisal_predictors(store, items, scorer, name, scoring)
+            found, notes = found + scores, notes + said([made])
         for producer in each:
             assert measures is not None
             value = alternatives.measured(store, items, producer, measures, out_of_context)
-            said([value])
+            notes += said([value])
             found += gather.from_information_value(value.items, out_of_context)
         found = gather.select(found, items, wanted) if wanted else found
-        parts.append(predictive_power.psychometrics(items, found, replicate, seed))
+        parts += [predictive_power.psychometrics(items, target, found, analysis) for target in own_targets]
     frames = {name: stacked(parts, name) for name in ("correlations", "best", "deltas")}
     result = Psychometrics(**frames, notes=said(parts))
     if report:
-        page.write(report, "Psychometric predictive power", psychometrics_sections(result))
+        finding, about = psychometrics_finding(result.deltas), about_data(datasets, notes + result.notes)
+        page.write(report, "Psychometric predictive power", psychometrics_sections(result), finding, about)
     return pick(table, {name: frame.clone for name, frame in frames.items()})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ambiguity_nlu.builders.door import TemplateName, several
 from ambiguity_nlu.catalog import generation
@@ -16,17 +17,20 @@ from ambiguity_nlu.featurestore.engine.stops import STOPS
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.store import FeatureStore, ModelName
 from ambiguity_nlu.metrics.productions import Producer
-from ambiguity_nlu.template import Template
+from ambiguity_nlu.progress import note
+from ambiguity_nlu.template import Chat, Template
 from ambiguity_nlu.truncation import Truncation
 
 Models = ModelName | Sequence[ModelName]
 Decodings = str | Decoding | Sequence[str | Decoding]
+Task = Literal["translation", "simplification", "dialogue", "story", "text", "next-word"]
+MAX_WORD_TOKENS = 20
 
 
 @dataclass(frozen=True)
 class SamplingChoices:
     template: TemplateName | None
-    chat: bool
+    chat: bool | Chat
     stop: str | None
     max_new_tokens: int | None
     seed: int
@@ -48,28 +52,37 @@ class SamplingChoices:
             raise BadInput(
                 f"Samples are drawn under one template at a time: {', '.join(generation.TEMPLATES)}, or yours."
             )
-        found = {model_label(model): store.generator(model) for model in several(models)}
-        return [
-            [
-                Producer(f"{name} {decoding}", model, self._sampling(data, model, given, decoding, size))
-                for name, model in found.items()
-                for decoding in parsed
-            ]
-            for data, size in zip(datasets, n, strict=True)
-        ]
+        producers = []
+        for data, size in zip(datasets, n, strict=True):
+            found = {model_label(model): store.generator(model, target_language(data)) for model in several(models)}
+            producers.append(
+                [
+                    Producer(f"{name} {decoding}", model, self._sampling(data, model, given, decoding, size))
+                    for name, model in found.items()
+                    for decoding in parsed
+                ]
+            )
+            for producer in producers[-1][:: len(parsed)]:
+                note(producer.prompting(data))
+        return producers
 
     def _sampling(
         self, data: Data, model: Model | Imported, given: list[Template], decoding: Decoding, n: int
     ) -> Sampling:
         if isinstance(model, Imported):
             return imported_sampling(n, decoding, self.seed)
-        instructed = self.chat or any(each.chat for each in given) or model.kind == "encoder-decoder"
+        instructed = bool(self.chat) or any(each.chat for each in given) or model.kind == "encoder-decoder"
         template = (
             given[0] if given else generation.default_template(data.task, model.name, model.architecture, instructed)
         )
         stop = self.stop or generation.default_stop(data.task, template, instructed)
-        cap = self.max_new_tokens or data.max_new_tokens or MAX_NEW_TOKENS
+        cap = self.max_new_tokens or data.max_new_tokens or (MAX_WORD_TOKENS if stop == "word" else MAX_NEW_TOKENS)
         return Sampling(n, template.in_chat(self.chat), decoding, stop, cap, self.seed, self.truncation)
+
+
+def target_language(data: Data) -> str | None:
+    """What a multilingual translator is to write in."""
+    return data.language if data.task == "translation" else None
 
 
 def model_label(model: ModelName) -> str:

@@ -8,8 +8,8 @@ from typing import Literal
 import polars as pl
 
 from ambiguity_nlu.api.distance_choices import DistanceChoices
-from ambiguity_nlu.api.result_tables import Frames, Makers, pick, said, stacked, with_tables
-from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices
+from ambiguity_nlu.api.result_tables import Frames, Makers, pick, prompts_used, remember, said, stacked, with_tables
+from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task
 from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
 from ambiguity_nlu.builders.own.roles import Columns
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
@@ -19,10 +19,13 @@ from ambiguity_nlu.featurestore.store import FeatureStore, Store
 from ambiguity_nlu.metrics import production_variability, variability_tables
 from ambiguity_nlu.metrics.distances.measure import HEADLINE, MAX_PRODUCTIONS, Distance, Distances
 from ambiguity_nlu.metrics.distances.tagging import HANTA
+from ambiguity_nlu.metrics.production_unit import with_task
 from ambiguity_nlu.metrics.production_variability import Variability
-from ambiguity_nlu.metrics.productions import as_productions, first_contexts
+from ambiguity_nlu.metrics.productions import as_productions, capped_shares, first_contexts
 from ambiguity_nlu.reports import page
+from ambiguity_nlu.reports.findings import about_data, comparison_finding, variability_finding
 from ambiguity_nlu.reports.variability_page import variability_sections
+from ambiguity_nlu.template import Chat
 from ambiguity_nlu.truncation import Truncation
 
 Table = Literal["summary", "contexts", "comparison", "worst", "pairs"]
@@ -39,8 +42,9 @@ def variability(
     worst: int = 3,
     context: str | None = None,
     decoding: Decodings = "unbiased",
+    task: Task | None = None,
     template: TemplateName | None = None,
-    chat: bool = False,
+    chat: bool | Chat = False,
     stop: str | None = None,
     max_new_tokens: int | None = None,
     seed: int = 0,
@@ -61,7 +65,8 @@ def variability(
     """Human variability in each of `data`, and every `model` under every `decoding` against it.
 
     `n` samples are drawn for a context, by default as many as there usually are human productions. The table `worst`
-    has that many contexts at each end. `context` is the id whose histograms a `report` shows. See docs/variability.md.
+    has that many contexts at each end. `context` is the id whose histograms a `report` shows.
+    `task` chooses the prompt and where a sample ends. In each table, `capped` is the share of samples that hit the cap.
     """
     page.check_path(report)
     check_range("n", n, 1, MAX_PRODUCTIONS)
@@ -71,7 +76,8 @@ def variability(
         raise BadInput("The worst contexts are those of a model. Name one with --model.")
     store = FeatureStore.of(store)
     door = Door(sources, columns, folder, store.dataset, encoding=encoding)
-    datasets = [first_contexts(humans, limit, split) for humans in door.open_each(data, "productions")]
+    wholes = door.open_each(data, "productions")
+    datasets = [first_contexts(with_task(humans, task, language), limit, split) for humans in wholes]
     if context is not None and not any(context in humans.rows["id"] for humans in datasets):
         raise BadInput(f"No context has the id {context!r}. `--table contexts` lists them.")
     distances = [measuring.resolved(store, humans) for humans in datasets]
@@ -80,10 +86,13 @@ def variability(
     if "comparison" in several(table) and len(producers[0]) < 2:
         raise BadInput("A comparison needs at least two models or decodings. Repeat --model or --decoding.")
 
+    remember(store, wholes, producers)
     parts = []
     for humans, measures, each in zip(datasets, distances, producers, strict=True):
-        samples = [as_productions(humans, *producer.draw(store, humans), producer.name) for producer in each]
-        parts.append(production_variability.variability(store, humans, samples, measures, seed))
+        drawn = [producer.draw(store, humans) for producer in each]
+        samples = [as_productions(humans, *own, producer.name) for own, producer in zip(drawn, each, strict=True)]
+        capped = [capped_shares(*own) for own in drawn]
+        parts.append(production_variability.variability(store, humans, samples, measures, seed, capped))
     result = Variability(stacked(parts, "contexts"), stacked(parts, "texts"), said(parts))
     tables: Makers = {
         "summary": cache(lambda: variability_tables.summary(result, seed)),
@@ -94,5 +103,7 @@ def variability(
     }
     if report:
         sections = variability_sections(result, context, *pick(["summary", "comparison", "worst"], tables))
-        page.write(report, "Production variability", sections)
+        finding = variability_finding(tables["summary"]()) + comparison_finding(tables["comparison"]())
+        about = about_data(datasets, [*prompts_used(datasets, producers), *result.notes])
+        page.write(report, "Production variability", sections, finding, about)
     return pick(table, tables)

@@ -34,7 +34,33 @@ contexts_options = together(
     click.option("--limit", type=click.IntRange(min=1), help="Use only this many contexts, the first ones."),
     click.option("--split", help="Use only this split.  [default: all]"),
 )
+scoring_options = together(
+    click.option(
+        "--boundary-correction/--no-boundary-correction",
+        default=True,
+        show_default=True,
+        help="Count the probability of a space with the word that it ends. Without it, a word's surprisal is the plain "
+        "sum over its tokens.",
+    ),
+    click.option(
+        "--window",
+        type=click.IntRange(min=3),
+        help="The most tokens that the model reads at once when it scores. For a longer text the window slides.  "
+        "[default: the model's own, up to 4096]",
+    ),
+    click.option(
+        "--least-context",
+        type=click.IntRange(min=1),
+        help="Once the window slides, each token is scored after at least this many.  [default: half the window]",
+    ),
+)
 sampling_options = together(
+    click.option(
+        "--task",
+        type=click.Choice(["translation", "simplification", "dialogue", "story", "text", "next-word"]),
+        help="What is to be produced, which chooses the prompt and where a sample ends.  [default: the dataset's]",
+    ),
+    click.option("--language", help="Code of the productions' language, such as de.  [default: the dataset's, or en]"),
     click.option(
         "--template",
         help="How a context is put to the model: a template's name, a file that holds one, or text with {context} in "
@@ -43,11 +69,14 @@ sampling_options = together(
     chat_option,
     click.option(
         "--stop",
-        type=click.Choice(["eos", "line", "sentence"]),
-        help="End a sample where the model does, or already after its first line or sentence.  [default: the task's]",
+        type=click.Choice(["eos", "line", "sentence", "word"]),
+        help="End a sample where the model does, or already after its first line, sentence or word.  "
+        "[default: the task's]",
     ),
     click.option(
-        "--max-new-tokens", type=click.IntRange(min=1), help="Cap on length.  [default: the corpus's, or 100]"
+        "--max-new-tokens",
+        type=click.IntRange(min=1),
+        help="Cap on length.  [default: the corpus's; else 100, or 20 for a word]",
     ),
     seed_option,
     truncate_option,

@@ -1,21 +1,22 @@
 """`ambi variability`, `ambi information-value` and `ambi psychometrics`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 import ambiguity_nlu as ambi
 from ambiguity_nlu.cli.data_options import data_options
-from ambiguity_nlu.cli.language_options import contexts_options, decoding_option, samples_option, sampling_options
+from ambiguity_nlu.cli.language_options import (
+    contexts_options,
+    decoding_option,
+    samples_option,
+    sampling_options,
+    scoring_options,
+)
+from ambiguity_nlu.cli.metric_tables import print_tables
 from ambiguity_nlu.cli.options import FILE, Command, model_option, report_option, running_options, together
-from ambiguity_nlu.cli.output import format_option, show
-
-TITLES = {
-    "summary": "Means, with 95% intervals that resample contexts",
-    "comparison": "Each producer minus the first, paired by context: below zero is closer to the humans",
-    "best": "Spearman correlation with the mean response: the best predictor of each dimension",
-    "deltas": "Gain in log-likelihood over the mixed model without predictors",
-}
+from ambiguity_nlu.cli.output import format_option
 
 
 def _metric_options(*distances: str) -> Command:
@@ -30,7 +31,6 @@ def _metric_options(*distances: str) -> Command:
             show_default=True,
             help="lexical-N or syntactic-N (N is 1 to 3), cosine, euclidean, all, or FILE.py:FUNCTION. Repeatable.",
         ),
-        click.option("--language", help="Code of the texts' language, such as de.  [default: the dataset's, or en]"),
         click.option("--tagger", default="hanta", show_default=True, help="Or a spaCy pipeline's name or folder."),
         click.option(
             "--embedder",
@@ -46,19 +46,6 @@ def _metric_options(*distances: str) -> Command:
         data_options,
         running_options,
     )
-
-
-def _print(function: Command, table: str | None, usual: list[str], format_: str, options: dict[str, Any]) -> None:
-    """Print the table asked for, or the usual ones. A program that reads CSV or JSON gets only the first of those."""
-    from ambiguity_nlu.reports.intervals import narrowed, readable, with_texts_on_lines
-
-    names = [table] if table else usual if format_ == "table" else usual[:1]
-    for name, frame in zip(names, function(table=names, **options), strict=True):
-        if format_ != "table":
-            show(frame, format_)
-            continue
-        frame, shared = narrowed(with_texts_on_lines(readable(frame, 2 if name == "deltas" else 3)))
-        show(frame, format_, "\n".join(filter(None, [TITLES.get(name), *shared])))
 
 
 @click.command()
@@ -83,9 +70,14 @@ def variability(table: str | None, format_: str, **options: Any) -> None:
     Example:
       ambi variability wmt14-en-de asset dailydialog-pp --report humans.html
       ambi variability asset --model google/flan-t5-base --decoding unbiased --decoding nucleus=0.9 --limit 100
+      ambi variability src.txt --column productions=ref1.txt,ref2.txt --task translation --language de
     """
-    compared = len(set(options["model"])) * len(set(options["decoding"])) > 1
-    _print(ambi.variability, table, ["summary", "comparison"] if compared else ["summary"], format_, options)
+    from ambiguity_nlu.reports.findings import comparison_finding, variability_finding
+
+    findings = {"summary": variability_finding}
+    if len(set(options["model"])) * len(set(options["decoding"])) > 1:
+        findings["comparison"] = comparison_finding
+    print_tables(partial(ambi.variability, **options), [table] if table else list(findings), findings, format_)
 
 
 @click.command("information-value")
@@ -98,15 +90,19 @@ def variability(table: str | None, format_: str, **options: Any) -> None:
 )
 @_metric_options("all")
 def information_value(table: str | None, format_: str, **options: Any) -> None:
-    """Measure how far each utterance lies from the alternatives that a model samples in its context.
+    """Measure how far each utterance or word lies from the alternatives that a model samples in its context.
 
-    DATA is a psychometric config, or your own file with the columns context and utterance.
+    DATA is a psychometric config, a table with the columns `context` and `utterance`, or one with a word a row. The
+    alternatives of a word are next words.
 
     \b
     Example:
-      ambi information-value switchboard --model openai-community/gpt2 -n 100 --format csv
+      ambi information-value switchboard --model openai-community/gpt2 -n 100 --output values.csv
     """
-    _print(ambi.information_value, table, ["items"], format_, options)
+    from ambiguity_nlu.reports.findings import information_value_finding
+
+    findings = {"summary": information_value_finding}
+    print_tables(partial(ambi.information_value, **options), [table or "items"], findings, format_)
 
 
 @click.command()
@@ -117,8 +113,35 @@ def information_value(table: str | None, format_: str, **options: Any) -> None:
 @click.option(
     "--predictors",
     type=FILE,
-    help="Your own predictors: a table with an id column and a column of numbers for each.",
+    help="Your own predictors: a table with a column of numbers for each, and the columns to join it on.",
 )
+@click.option(
+    "--on",
+    multiple=True,
+    metavar="COLUMN",
+    help="Join --predictors on this column. Repeatable.  [default: the passage and position of words, or id]",
+)
+@click.option(
+    "--response",
+    multiple=True,
+    metavar="COLUMN",
+    help="Predict this column of numbers. Repeatable.  [default: the ratings or reading times]",
+)
+@click.option(
+    "--control",
+    multiple=True,
+    metavar="COLUMN",
+    help="A predictor of the baseline: a column, the built-in `length` or `frequency`, or `none`. Repeatable; those "
+    "given replace the default.  [default: length and frequency for words, else none]",
+)
+@click.option(
+    "--spillover",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Add each predictor's and control's values at the N words before, within the passage.",
+)
+@scoring_options
 @click.option(
     "--predictor",
     multiple=True,
@@ -136,12 +159,17 @@ def information_value(table: str | None, format_: str, **options: Any) -> None:
 def psychometrics(table: str | None, format_: str, **options: Any) -> None:
     """Test how well information value, surprisal or your own predictors account for ratings and reading times.
 
-    Prints the Spearman correlation of each dimension's best predictor, and the gain in log-likelihood of mixed models.
-    Both come with a cross-validated figure, since the best of many predictors flatters itself.
+    Prints the Spearman correlation of each dimension's best predictor, and the gains in log-likelihood and R squared
+    of mixed models over a baseline with the controls. Items get intercepts, and so do participants where the data has
+    them. Each figure is also held out by context or passage, since the best of many predictors flatters itself.
 
     \b
     Example:
       ambi psychometrics switchboard dailydialog --model openai-community/gpt2
+      ambi psychometrics ucl --model openai-community/gpt2 --response N400 --spillover 1
       ambi psychometrics provo --predictors mine.csv
     """
-    _print(ambi.psychometrics, table, ["best", "deltas"], format_, options)
+    from ambiguity_nlu.reports.findings import psychometrics_finding
+
+    names = [table] if table else ["best", "deltas"]
+    print_tables(partial(ambi.psychometrics, **options), names, {"deltas": psychometrics_finding}, format_)

@@ -19,6 +19,7 @@ from ambiguity_nlu.featurestore.compute.counts import PROMPTS, Counts
 from ambiguity_nlu.featurestore.compute.extraction import fill_vectors
 from ambiguity_nlu.featurestore.compute.imported import Imported, check_imported, find_imported
 from ambiguity_nlu.featurestore.compute.label_scores import Labelling, fill_labels
+from ambiguity_nlu.featurestore.compute.passages import Window, score_passages
 from ambiguity_nlu.featurestore.compute.request import Request
 from ambiguity_nlu.featurestore.compute.resolution import resolve
 from ambiguity_nlu.featurestore.compute.runner import Runner
@@ -291,6 +292,14 @@ class FeatureStore(Storage):
     ) -> pl.DataFrame:
         """A row for each text after its context. With `entropy`, rows that were stored without it do not count."""
         rows, counts = score_utterances(self.runner, model, contexts, texts, join, cut, entropy)
+        self.counted(counts)
+        return rows
+
+    def passages(
+        self, model: Model, contexts: Sequence[str], texts: Sequence[str], join: Join, window: Window
+    ) -> pl.DataFrame:
+        """What `surprisal` gives, for texts of any length: the `window` slides over those that do not fit it."""
+        rows, counts = score_passages(self.runner, model, contexts, texts, join, window)
         self.counted(counts)
         return rows
 

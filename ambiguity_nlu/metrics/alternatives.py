@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ambiguity_nlu.catalog.generation import NEXT_WORD
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.metrics.distances.measure import Distances, Matrix, place, positions
+from ambiguity_nlu.metrics.production_unit import bare_words
 from ambiguity_nlu.metrics.production_variability import empty_note, nanmean, undefined_note
-from ambiguity_nlu.metrics.productions import Producer
+from ambiguity_nlu.metrics.productions import Producer, capped_shares
 from ambiguity_nlu.metrics.variability_tables import column_means
 from ambiguity_nlu.stats import bootstrap
 
@@ -29,6 +31,8 @@ class Alternatives:
     sets: pl.Series
     """A list of samples for each distinct prompt, in the order of sampling."""
     set_of_item: np.ndarray
+    capped: pl.Series | None = None
+    """For each item, the share of its alternatives that hit the cap on length."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,14 @@ def measured(
         prompts, samples = producer.draw(store, data, empty)
         sets = samples.group_by("prompt", maintain_order=True).agg("text")
         number = {prompt: position for position, prompt in enumerate(sets["prompt"])}
-        return Alternatives(producer.name, sets["text"], np.array([number[prompt] for prompt in prompts]))
+        longer = samples["text"].filter(samples["text"].str.contains(" "))
+        if data.task == NEXT_WORD and len(longer):
+            raise BadInput(
+                f"{producer.name} has samples of several words, such as {longer[0][:60]!r}, and the items of "
+                f"{data.name} are single words. Import next words."
+            )
+        places = np.array([number[prompt] for prompt in prompts])
+        return Alternatives(producer.name, sets["text"], places, capped_shares(prompts, samples))
 
     inside = draw(False)
     try:
@@ -64,9 +75,11 @@ def information_value(
     """Measure each utterance against alternatives from its context, and from none if those are given."""
     rows, context_of = data.rows, inside.set_of_item
     known: dict[str, int] = {}
-    utterances = place(rows["utterance"], known)
-    drawn = positions(inside.sets.to_list(), known)
-    free = positions(outside.sets.to_list() if outside else [[]], known)
+    compared = bare_words(pl.element()) if data.task == NEXT_WORD else pl.element()
+    utterances = place(rows["utterance"].implode().list.eval(compared)[0], known)
+    drawn = positions(inside.sets.list.eval(compared).to_list(), known)
+    free = positions(outside.sets.list.eval(compared).to_list() if outside else [[]], known)
+    capped = pl.repeat(None, rows.height, dtype=pl.Float64, eager=True) if inside.capped is None else inside.capped
     free_of = outside.set_of_item if outside else np.zeros_like(context_of)
 
     makers, items, convergence = distances.makers(), [], []
@@ -83,10 +96,10 @@ def information_value(
                 | {"id": rows["id"], "context_id": rows["context_id"], "utterance": rows["utterance"]}
                 | dict(zip(MEASURES, measures, strict=True))
                 | {"alternatives": defined, "undefined": np.array([len(own) for own in drawn])[context_of] - defined}
-                | {"measured_with": makers[distance]}
+                | {"capped": capped, "measured_with": makers[distance]}
             )
         )
-        convergence += [labels | row for row in _convergence(values)]
+        convergence += [labels | row | {"capped": capped.mean()} for row in _convergence(values)]
     frame = pl.concat(items).sort(pl.int_range(pl.len()) % rows.height, maintain_order=True).fill_nan(None)
     notes = [f"{data.name}: {note}" for note in _notes(frame, inside)]
     return InformationValue(frame, pl.DataFrame(convergence).fill_nan(None), notes)
@@ -98,7 +111,7 @@ def summary(items: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
         dict(zip(KEYS, keys, strict=True))
         | {"items": group["mean"].count()}
         | column_means(group.select(MEASURES), group["context_id"].rank("dense").to_numpy(), seed)
-        | {"measured_with": group["measured_with"][0]}
+        | {"capped": group["capped"].mean(), "measured_with": group["measured_with"][0]}
         for keys, group in items.group_by(KEYS, maintain_order=True)
     ]
     return pl.DataFrame(rows).fill_nan(None)

@@ -1,11 +1,11 @@
-"""Psychometric power: how well predictors account for acceptability ratings and reading times.
+"""Psychometric power: how well predictors account for ratings, reading times and other responses.
 
 Predictors of one dimension compete, and the best is shown. The best of many flatters itself, so each result comes
 with one from contexts that took no part in the choice.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,18 +13,17 @@ import polars as pl
 
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.metrics.controls import Control
+from ambiguity_nlu.metrics.gains import SURPRISAL, gains
 from ambiguity_nlu.metrics.production_variability import nanmean
+from ambiguity_nlu.metrics.regression_design import design_of
+from ambiguity_nlu.metrics.responses import MIN_ITEMS, Response
 from ambiguity_nlu.stats import bootstrap
-from ambiguity_nlu.stats.mixed_model import Items, fit
 
-SURPRISAL = "surprisal"
 DIMENSIONS = (SURPRISAL, "lexical", "syntactic", "semantic")
-WITHOUT_CONTEXT = "judgements_without_context"
-MIN_ITEMS = 5
 MAX_DIMENSIONS = 50
 FEW_CONTEXTS = 20
 HALVINGS = 200
-FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,17 @@ class Predictor:
     """One for each item, NaN where there is none."""
     measured_with: str | None = None
     """The tokenizer, tagger or embedder of an information value."""
+    capped: float | None = None
+    """The share of the samples behind it that hit the cap on length."""
+
+
+@dataclass(frozen=True)
+class Analysis:
+    controls: Sequence[Control] = ()
+    spillover: int = 0
+    replicate: bool = False
+    """Follow the authors: a missing value is 1.0, and the mixed models are fitted by REML."""
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -48,71 +58,76 @@ class Psychometrics:
     notes: list[str]
 
 
-def psychometrics(data: Data, predictors: Sequence[Predictor], replicate: bool = False, seed: int = 0) -> Psychometrics:
-    """With `replicate`, follow the authors: a missing value is 1.0, and the mixed models are fitted by REML."""
-    check_judgements(data)
-    notes = []
-    if replicate and WITHOUT_CONTEXT in data.rows.columns:
-        swapped = data.rows.with_columns(judgements=WITHOUT_CONTEXT, response=pl.col(WITHOUT_CONTEXT).list.mean())
-        data = replace(data, rows=swapped)
-        notes.append("The replication uses the ratings that were given without context, as the authors did.")
-    rated = (data.rows["judgements"].list.len().fill_null(0) > 0).to_numpy()
-    rows = data.rows.filter(rated)
+def psychometrics(data: Data, response: Response, predictors: Sequence[Predictor], analysis: Analysis) -> Psychometrics:
+    notes, seed = [control.note for control in analysis.controls if control.note], analysis.seed
+    rated = ~np.isnan(response.means)
     if not rated.all():
-        notes.append(f"{(~rated).sum():,} items have no judgement and are left out.")
-    usable, useless = [], []
-    for predictor in predictors:
-        values = np.nan_to_num(predictor.values[rated], nan=1.0) if replicate else predictor.values[rated]
-        known = ~np.isnan(values)
-        if known.sum() >= MIN_ITEMS and np.ptp(values[known]) > 0 and rows["response"].filter(known).n_unique() > 1:
-            usable.append(replace(predictor, values=values))
-        else:
-            useless.append(predictor.name)
-    reason = f"constant, or known for fewer than {MIN_ITEMS} items: {', '.join(dict.fromkeys(useless))}"
+        notes.append(f"{(~rated).sum():,} items have no response and are left out.")
+    if analysis.replicate:
+        predictors = [replace(each, values=np.nan_to_num(each.values, nan=1.0)) for each in predictors]
+    usable = [predictor for predictor in predictors if _varies(predictor.values, response.means)]
+    kept = {id(predictor) for predictor in usable}
+    useless = dict.fromkeys(predictor.name for predictor in predictors if id(predictor) not in kept)
+    reason = f"constant, or known for fewer than {MIN_ITEMS} items: {', '.join(useless)}"
     if not usable:
         raise BadInput(f"{data.name}: every predictor is {reason}. Give one that varies.")
     if useless:
         notes.append(f"Left out as {reason}.")
 
-    contexts = np.unique(rows["context_id"].to_numpy(), return_inverse=True)[1]
-    response = rows["response"].to_numpy()
+    contexts, means = data.rows["context_id"].filter(rated).rank("dense").to_numpy() - 1, response.means[rated]
     if not contexts.any():
-        notes.append("All items share one context, so there are no intervals or held-out results.")
-    elif contexts.max() + 1 < FEW_CONTEXTS:
-        notes.append(
-            f"The intervals resample only {contexts.max() + 1} contexts, so they are rough and tend to be narrow."
-        )
-    correlations = [_correlation(predictor, response, contexts, seed) for predictor in usable]
+        notes.append("All items share one context or passage, so there are no intervals or held-out results.")
+    elif (count := contexts.max() + 1) < FEW_CONTEXTS:
+        notes.append(f"The intervals resample only {count} contexts or passages, so they tend to be too narrow.")
+    correlated = [replace(predictor, values=predictor.values[rated]) for predictor in usable]
+    correlations = [_correlation(predictor, means, contexts, seed) for predictor in correlated]
     best = []
     for members in _competitors(usable).values():
         winner = correlations[max(members, key=lambda member: abs(correlations[member]["rho"]))]
-        held_out = _held_out_rho([usable[member] for member in members], response, contexts, seed)
+        held_out = _held_out_rho([correlated[member] for member in members], means, contexts, seed)
         best.append(winner | {"searched": len(members), "rho_held_out": held_out * np.sign(winner["rho"])})
+    deltas, left_out = _deltas(data, response, [predictor for predictor in usable if predictor.dimension], analysis)
 
-    competing = [predictor for predictor in usable if predictor.dimension]
-    complete = ~np.isnan(np.sum([response, *(predictor.values for predictor in competing)], axis=0))
-    if not complete.all():
-        notes.append(f"{(~complete).sum():,} items lack a predictor, and are left out of all the mixed models.")
-    deltas = list(_deltas(rows, contexts, competing, complete, replicate, seed)) if complete.sum() >= MIN_ITEMS else []
+    def frame(table: list[dict], name: str) -> pl.DataFrame:
+        rows = [{"dataset": data.name, "response": name} | row for row in table]
+        return pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
 
-    def frame(table: list[dict]) -> pl.DataFrame:
-        return pl.DataFrame([{"dataset": data.name} | row for row in table], infer_schema_length=None).fill_nan(None)
-
-    return Psychometrics(frame(correlations), frame(best), frame(deltas), [f"{data.name}: {note}" for note in notes])
+    tables = frame(correlations, response.mean_name), frame(best, response.mean_name), frame(deltas, response.name)
+    return Psychometrics(*tables, [f"{data.name}: {note}" for note in notes + left_out])
 
 
-def check_judgements(data: Data) -> None:
-    """Refuse data in which there is nothing to predict."""
-    responses = data.rows["response"].drop_nulls() if "response" in data.rows.columns else pl.Series()
-    if len(responses) < MIN_ITEMS:
-        raise BadInput(
-            f"{data.name} has {len(responses)} items with ratings or reading times, and {MIN_ITEMS} are needed."
-        )
-    if responses.n_unique() == 1:
-        raise BadInput(
-            f"Every item of {data.name} has the mean response {responses[0]:g}, so there is nothing to predict. "
-            "Check which column holds the ratings or reading times."
-        )
+def _varies(values: np.ndarray, means: np.ndarray) -> bool:
+    known = ~np.isnan(values + means)
+    return bool(known.sum() >= MIN_ITEMS and np.ptp(values[known]) > 0 and np.ptp(means[known]) > 0)
+
+
+def _deltas(
+    data: Data, response: Response, predictors: Sequence[Predictor], analysis: Analysis
+) -> tuple[list[dict], list[str]]:
+    """The rows of the table of gains, and what it leaves out."""
+    if not predictors:
+        return [], []
+    values = np.column_stack([predictor.values for predictor in predictors])
+    design, notes = design_of(data, response, values, analysis.controls, analysis.spillover)
+    if design is None:
+        return [], notes
+    several = len({predictor.name for predictor in predictors}) < len(predictors)
+    names = [f"{each.name} ({each.source})" if several else each.name for each in predictors]
+    controls = [control.name for control in analysis.controls] + ([response.words[0]] if response.words else [])
+    about = {
+        "controls": ", ".join(controls) or "none",
+        "spillover": analysis.spillover,
+        "items": len(design.sizes),
+        "observations": int(design.sizes.sum()),
+        "participants": None if design.participants is None else len(np.unique(design.participants)),
+        "fit": "REML" if analysis.replicate else "ML",
+    }
+    rows = []
+    for row, chosen in gains(design, _competitors(predictors), analysis.replicate, analysis.seed):
+        shares = [share for own in chosen if (share := predictors[own].capped) is not None]
+        named = {"model": row["model"], "predictors": " + ".join(names[own] for own in chosen)}
+        rows.append(named | row | {"capped": max(shares, default=None)} | about)
+    return rows, notes
 
 
 def _competitors(predictors: Sequence[Predictor]) -> dict[str, list[int]]:
@@ -139,6 +154,7 @@ def _correlation(predictor: Predictor, response: np.ndarray, contexts: np.ndarra
         "rho": rho,
         "rho_low": low,
         "rho_high": high,
+        "capped": predictor.capped,
         "measured_with": predictor.measured_with,
     }
 
@@ -159,68 +175,3 @@ def _held_out_rho(predictors: Sequence[Predictor], response: np.ndarray, context
     chosen = np.nan_to_num(np.abs(rho)).argmax(axis=0)[None]
     choosing, scoring = np.take_along_axis(rho, chosen, 0), np.take_along_axis(rho[:, ::-1], chosen, 0)
     return float(nanmean((np.sign(choosing) * scoring).ravel()))
-
-
-def observations(rows: pl.DataFrame) -> Items:
-    """One observation for each rating or reading, beside its control where the data have one."""
-    controlled = "controls" in rows.columns and rows["controls"].null_count() < rows.height
-    columns = [rows[name].explode().to_numpy() for name in ["controls"] * controlled + ["judgements"]]
-    if len({len(column) for column in columns}) > 1 or np.isnan(columns).any():
-        raise BadInput("Each judgement needs a number, and a control too if any has one. Fill or remove the gaps.")
-    return Items.of(rows["judgements"].list.len().to_numpy().astype(np.int64), np.column_stack(columns))
-
-
-def _models(dimensions: Sequence[str]) -> dict[str, list[str]]:
-    """The rows of the table, and the dimensions that each fits together."""
-    others = [name for name in dimensions if name != SURPRISAL]
-    models = {name: [name] for name in others} | ({"all": others} if len(others) > 1 else {})
-    if SURPRISAL not in dimensions:
-        return models
-    return {SURPRISAL: [SURPRISAL]} | models | {f"joint + {row}": [SURPRISAL, *own] for row, own in models.items()}
-
-
-def _deltas(
-    rows: pl.DataFrame, contexts: np.ndarray, predictors: Sequence[Predictor], kept: np.ndarray, reml: bool, seed: int
-) -> Iterator[dict]:
-    """Each model's gain in log-likelihood over the one without predictors, on all items and by cross-validation."""
-    competitors = _competitors(predictors)
-    if not competitors:
-        return
-    items, contexts = observations(rows.filter(kept)), np.unique(contexts[kept], return_inverse=True)[1]
-    x = np.column_stack([predictor.values[kept] for predictor in predictors])
-    models = _models(list(competitors))
-
-    def choose(items: Items, x: np.ndarray) -> dict[str, list[int]]:
-        best = {
-            name: max(members, key=lambda member: fit(items, x[:, [member]], reml).loglik)
-            for name, members in competitors.items()
-        }
-        return {row: [best[name] for name in dimensions] for row, dimensions in models.items()}
-
-    gains = np.full((len(x), len(models)), np.nan)
-    folds = np.random.default_rng(seed).permutation(contexts.max() + 1)[contexts] % FOLDS
-    # With as many weights as items to fit them on, a held-out likelihood says nothing.
-    if len(x) - np.bincount(folds).max() > len(competitors) + items.means.shape[1]:
-        for fold in np.unique(folds):
-            train, test = folds != fold, folds == fold
-            base, *logliks = (
-                fit(items[train], x[train][:, own], reml).item_logliks(items[test], x[test][:, own])
-                for own in [[], *choose(items[train], x[train]).values()]
-            )
-            gains[test] = np.column_stack(logliks) - base[:, None]
-    held_out = len(x) * np.array(bootstrap.mean(gains, contexts, seed=seed))
-
-    baseline = fit(items, x[:, :0], reml).loglik
-    several = len({predictor.name for predictor in predictors}) < len(predictors)
-    for (row, own), (gain, low, high) in zip(choose(items, x).items(), held_out.T.tolist(), strict=True):
-        yield {
-            "model": row,
-            "predictors": " + ".join(f"{predictors[i].name}{f' ({predictors[i].source})' * several}" for i in own),
-            "delta_loglik": fit(items, x[:, own], reml).loglik - baseline,
-            "held_out": gain,
-            "held_out_low": low,
-            "held_out_high": high,
-            "items": len(x),
-            "observations": int(items.sizes.sum()),
-            "fit": "REML" if reml else "ML",
-        }

@@ -39,9 +39,17 @@ class Variability:
 
 
 def variability(
-    store: FeatureStore, humans: Data, samples: Sequence[Data], distances: Distances, seed: int = 0
+    store: FeatureStore,
+    humans: Data,
+    samples: Sequence[Data],
+    distances: Distances,
+    seed: int = 0,
+    capped: Sequence[pl.Series] = (),
 ) -> Variability:
-    """Measure `humans`, and each of `samples` against them. All hold the same contexts in the same order."""
+    """Measure `humans`, and each of `samples` against them. All hold the same contexts in the same order.
+
+    `capped` has, for each of `samples`, the share of each context's samples that hit the cap on length.
+    """
     names = [data.rows["producer"][0] for data in (humans, *samples)]
     names[0] += " (reference)" * (names[0] in names[1:])
     known: dict[str, int] = {}
@@ -54,8 +62,9 @@ def variability(
     makers, parts = distances.makers(), []
     for distance, matrix in distances.among(store, list(known)):
         found = list(_human_sets(matrix, human, names[0], seed))
-        for name, own in zip(names[1:], sampled, strict=True):
-            found += _model_sets(matrix, human, own, name, seed)
+        for name, own, shares in itertools.zip_longest(names[1:], sampled, capped):
+            for part in _model_sets(matrix, human, own, name, seed):
+                found.append(part if shares is None else part.with_columns(capped=shares.gather(part["row"])))
         labels = {"dataset": humans.name, "distance": distance, "measured_with": makers[distance]}
         order = pl.col("producer").cast(pl.Enum([*dict.fromkeys([names[0], CONTROL, *names])]))
         parts.append(
@@ -64,12 +73,12 @@ def variability(
             .with_columns(**{column: pl.lit(value) for column, value in labels.items()})
         )
     frame = pl.concat(
-        [pl.DataFrame(schema=dict.fromkeys([*STATISTICS, "matched"], pl.Float64)), *parts], how="diagonal"
+        [pl.DataFrame(schema=dict.fromkeys([*STATISTICS, "matched", "capped"], pl.Float64)), *parts], how="diagonal"
     )
     control = pl.when(pl.col("producer") == CONTROL).then("d_w1").max().over("distance", "set", "row")
     frame = frame.with_columns(id=humans.rows["id"].gather(frame["row"]), beyond_control=pl.col("matched") - control)
     contexts = frame.select(
-        *KEYS, "id", pl.col(*STATISTICS).fill_nan(None), "pairs", "undefined", "measured_with", "distances"
+        *KEYS, "id", pl.col(*STATISTICS).fill_nan(None), "pairs", "undefined", "capped", "measured_with", "distances"
     )
     texts = pl.concat(
         data.rows.select(

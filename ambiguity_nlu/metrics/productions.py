@@ -5,6 +5,7 @@ from itertools import compress
 
 import polars as pl
 
+from ambiguity_nlu.builders.language_data import has_word_rows
 from ambiguity_nlu.catalog import generation
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
@@ -13,9 +14,19 @@ from ambiguity_nlu.featurestore.compute.sampling import Sampling
 from ambiguity_nlu.featurestore.compute.workers import Shard, in_shard
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.metrics.word_rows import word_contexts
 from ambiguity_nlu.progress import note
 from ambiguity_nlu.readers.names import find_column
 from ambiguity_nlu.template import Template
+
+CAPPED = (pl.col("ended").filter(pl.col("ended") != "unknown") == "length").mean().alias("capped")
+"""The share of samples that hit the cap on length. Null for imported samples that do not say how they ended."""
+_ENDS = {
+    "eos": "where the model ends it",
+    "line": "after its first line",
+    "sentence": "after its first sentence",
+    "word": "after its first word",
+}
 
 
 @dataclass(frozen=True)
@@ -37,11 +48,33 @@ class Producer:
         note(f"{data.name}: samples{' out of context' * out_of_context} by {self.name}: {counts}")
         if cut := samples.filter("truncated")["prompt"].n_unique():
             note(f"{data.name}: {cut:,} contexts were cut from the left to fit the model's window.")
+        if share := samples.select(CAPPED).item():
+            note(f"{data.name}: {share:.1%} of those samples hit the cap on length, and were cut off there.")
         return prompts, samples
+
+    def prompting(self, data: Data) -> str:
+        """How the model was asked, in a sentence."""
+        if isinstance(self.model, Imported):
+            return f"{data.name}: the samples of {self.name} were imported."
+        template, task = self.sampling.template, f"the task {data.task}" if data.task else "no --task"
+        wrapped = " in its chat template" if template.chat else ""
+        merely = " So it only continues each context." if not data.task and template.text == "{context}" else ""
+        return (
+            f"{data.name}: with {task}, {self.name} gets the prompt {template.text!r}{wrapped}, and a sample ends "
+            f"{_ENDS[self.sampling.stop]} or at {self.sampling.max_new_tokens} tokens.{merely}"
+        )
+
+
+def capped_shares(prompts: list[str], samples: pl.DataFrame) -> pl.Series:
+    """For each prompt, the share of its samples that hit the cap."""
+    shares = samples.group_by("prompt").agg(CAPPED)
+    return pl.DataFrame({"prompt": prompts}).join(shares, on="prompt", how="left", maintain_order="left")["capped"]
 
 
 def contexts(data: Data) -> pl.Series:
     """Data that has no contexts is continued from its prompts."""
+    if has_word_rows(data) and "context" not in data.rows.columns:
+        return word_contexts(data)
     name = "context" if data.kind in ("productions", "psychometric") else "prompt"
     return data.rows[name].alias("context")
 
@@ -51,7 +84,7 @@ def render(data: Data, template: Template, out_of_context: bool = False) -> list
     if "language" in columns and not columns["language"] and data.language not in generation.LANGUAGES:
         raise BadInput(
             f"Template {template.name!r} names the language to write in, and that of {data.name} is not known. "
-            "Write it out, as in --template 'Translate to Welsh: {context}'."
+            "Give its code with --language, or write it out, as in --template 'Translate to Welsh: {context}'."
         )
     prompts = []
     for row, context in zip(data.rows.iter_rows(named=True), contexts(data), strict=True):

@@ -16,7 +16,8 @@ def summary(result: Variability, seed: int = 0) -> pl.DataFrame:
             dict(zip(KEYS, keys, strict=True))
             | {"contexts": defined.height}
             | column_means(defined.select(STATISTICS), np.arange(defined.height), seed)
-            | {"undefined": group["undefined"].sum(), "measured_with": group["measured_with"][0]}
+            | {"capped": group["capped"].mean(), "undefined": group["undefined"].sum()}
+            | {"measured_with": group["measured_with"][0]}
         )
     return pl.DataFrame(rows).fill_nan(None)
 
@@ -37,6 +38,7 @@ def comparison(result: Variability, seed: int = 0) -> pl.DataFrame:
                 dict(zip(KEYS, (dataset, distance, other["producer"][0], name), strict=True))
                 | {"against": first["producer"][0], "contexts": paired.height}
                 | column_means(changes, np.arange(changes.height), seed)
+                | {"capped": other["capped"].mean(), "capped_against": first["capped"].mean()}
             )
     return pl.DataFrame(rows).fill_nan(None)
 
@@ -54,14 +56,14 @@ def worst(result: Variability, count: int = 3) -> pl.DataFrame:
     return (
         ranked.join(result.texts, on=["dataset", "producer", "id"], maintain_order="left")
         .join(humans, on=["dataset", "id"], maintain_order="left")
-        .select(*KEYS, "estimate", "id", "d_mu", "d_w1", "context", "humans", samples="productions")
+        .select(*KEYS, "estimate", "id", "d_mu", "d_w1", "capped", "context", "humans", samples="productions")
     )
 
 
 def pairs(result: Variability) -> pl.DataFrame:
     """Every pairwise distance, null where it is undefined."""
     measured = result.contexts.filter(pl.col("distances").list.len() > 0)
-    return measured.select(*KEYS, "id", value="distances").explode("value")
+    return measured.select(*KEYS, "id", value="distances", capped="capped").explode("value")
 
 
 def column_means(values: pl.DataFrame, groups: np.ndarray, seed: int) -> dict[str, float]:

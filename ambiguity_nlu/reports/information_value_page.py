@@ -5,7 +5,7 @@ import polars as pl
 from ambiguity_nlu.metrics.alternatives import InformationValue
 from ambiguity_nlu.reports import page
 from ambiguity_nlu.reports.intervals import readable, split_by
-from ambiguity_nlu.reports.page import COLORS, Caution, Chart, Section
+from ambiguity_nlu.reports.page import COLORS, Chart, Section
 from ambiguity_nlu.reports.variability_page import histograms, legend, panels
 
 SHOWN = {"mean": "mean", "min": "minimum", "out_mean": "mean out of context"}
@@ -22,7 +22,7 @@ def information_value_sections(result: InformationValue, summary: pl.DataFrame) 
     sections = [
         Section(
             "Summary",
-            [introduction, *map(Caution, result.notes), *split_by(summary, "dataset", "producer")],
+            [introduction, *split_by(summary, "dataset", "producer")],
         )
     ]
     for (dataset, producer), items in result.items.group_by("dataset", "producer", maintain_order=True):
@@ -31,26 +31,30 @@ def information_value_sections(result: InformationValue, summary: pl.DataFrame) 
         ranked = items.filter(distance=distance).drop_nulls("mean").sort("mean", maintain_order=True)
         ends = pl.concat([ranked.head(EXTREMES), ranked.slice(EXTREMES).tail(EXTREMES)])
         blocks: list[page.Block] = [
-            _distributions(items),
-            _settling(convergence),
-            f"The most and the least predictable utterances, by {distance}:",
-            readable(ends.select("id", "utterance", "mean", "min", "informativeness")),
+            _distributions(items, f"{dataset}, {producer}"),
+            _settling(convergence, f"{dataset}, {producer}"),
+            f"The most and the least predictable items, by {distance}:",
+            readable(ends.select("id", "utterance", "mean", "min", "informativeness", "capped")),
         ]
         sections.append(Section(f"{dataset}, {producer}", blocks))
     return sections
 
 
-def _distributions(items: pl.DataFrame) -> Chart:
+def _distributions(items: pl.DataFrame, source: str) -> Chart:
     groups = items.partition_by("distance")
     with page.figure(9, 2.5) as figure:
         for axes, rows in zip(panels(figure, [rows["distance"][0] for rows in groups]), groups, strict=True):
             histograms(axes, {label: rows[name] for name, label in SHOWN.items()}, 25, span=())
         figure.axes[0].set_ylabel("density")
         legend(figure)
-    return Chart("information-value", figure, "Information value over the utterances.")
+    caption = (
+        "Each item's mean and minimum distance from the alternatives sampled in its context, and its mean distance "
+        "from those sampled with no context. Further to the right is less predictable."
+    )
+    return Chart("information-value", figure, f"Information value: {source}", caption)
 
 
-def _settling(convergence: pl.DataFrame) -> Chart:
+def _settling(convergence: pl.DataFrame, source: str) -> Chart:
     groups, sizes = convergence.partition_by("distance"), convergence["n"].unique().sort()
     with page.figure(9, 2.5) as figure:
         grid = panels(figure, [rows["distance"][0] for rows in groups], sharex=True, sharey=True)
@@ -69,4 +73,4 @@ def _settling(convergence: pl.DataFrame) -> Chart:
         "How the ranking of utterances settles: the estimate from the first n alternatives against that from all of "
         "them, which include those n, and against that from n others."
     )
-    return Chart("convergence", figure, caption)
+    return Chart("convergence", figure, f"How many alternatives are enough: {source}", caption)

@@ -29,8 +29,14 @@ def surprisal_sections(data: Data, scored: Scored, unit: str) -> list[Section]:
     words = words.join(compared, on="id", how="semi", maintain_order="left")
     example = compared.sort("sum")["id"][-1]
     ranked = rows.sort("mean", descending=True).select(
-        "id", pl.col("context").str.tail(120).alias("end of the context"), "utterance", *(f"mean{s}" for s in suffixes)
+        "id",
+        pl.col("context").str.tail(120).alias("end of the context"),
+        pl.col("utterance").str.head(400),
+        *(f"mean{suffix}" for suffix in suffixes),
     )
+    ends = [Section("The most surprising utterances", [_words(example, words, suffixes, unit), ranked.head(EXTREMES)])]
+    if ranked.height > EXTREMES:
+        ends.append(Section("The least surprising utterances", [ranked.slice(EXTREMES).reverse().head(EXTREMES)]))
     return [
         Section(
             "Overview",
@@ -40,13 +46,12 @@ def surprisal_sections(data: Data, scored: Scored, unit: str) -> list[Section]:
                 _overview(compared, words, suffixes, unit),
             ],
         ),
-        Section("The most surprising utterances", [_words(example, words, suffixes, unit), ranked.head(EXTREMES)]),
-        Section("The least surprising utterances", [ranked.reverse().head(EXTREMES)]),
+        *ends,
     ]
 
 
 def _overview(rows: pl.DataFrame, words: pl.DataFrame, suffixes: list[str], unit: str) -> Chart:
-    by_position = words.filter(pl.col("position") < POSITIONS).drop("id", "word").group_by("position").mean()
+    by_position = words.filter(pl.col("position") < POSITIONS).drop("id", "word", "entropy").group_by("position").mean()
     by_position = by_position.sort("position")
     with figure() as drawn:
         left, right = drawn.subplots(1, 2)
@@ -62,10 +67,11 @@ def _overview(rows: pl.DataFrame, words: pl.DataFrame, suffixes: list[str], unit
         right.set(xlabel="Word of the utterance", ylabel=f"Mean word surprisal ({unit})", ylim=(0, None))
         right.xaxis.get_major_locator().set_params(integer=True)
         right.legend()
-    points = "Each point is an utterance that has a context; below the line it is likelier in it. " * (
-        len(suffixes) > 1
-    )
-    return Chart("overview", drawn, f"{points}Later positions are averages over fewer utterances.")
+    left_side = "how surprising the utterances are"
+    if len(suffixes) > 1:
+        left_side = "each point is an utterance that has a context, and below the line it is likelier in it"
+    caption = f"Left: {left_side}. Right: the mean by position, where later ones are averages over fewer utterances."
+    return Chart("overview", drawn, "Surprisal by utterance and by a word's position", caption)
 
 
 def _words(id_: str, words: pl.DataFrame, suffixes: list[str], unit: str) -> Chart:
@@ -78,4 +84,5 @@ def _words(id_: str, words: pl.DataFrame, suffixes: list[str], unit: str) -> Cha
         axes.set_xticks(own["position"], own["word"].str.head(24), rotation=45, ha="right")
         axes.set(ylabel=f"Word surprisal ({unit})")
         drawn.legend(loc="outside upper right", ncols=2)
-    return Chart("words", drawn, f"The utterance with the highest sum, {id_}, word by word.")
+    caption = f"Each bar is a word's surprisal after those before it, in the utterance with the highest sum ({id_})."
+    return Chart("words", drawn, "The most surprising utterance, word by word", caption)

@@ -1,5 +1,6 @@
 """The variability report: distances by task, D_mu by task and decoder, and one context close up."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from ambiguity_nlu.metrics.production_variability import CONTROL, Variability
 from ambiguity_nlu.reports import page
 from ambiguity_nlu.reports.intervals import split_by, with_texts_on_lines
-from ambiguity_nlu.reports.page import COLORS, Block, Caution, Chart, Section
+from ambiguity_nlu.reports.page import COLORS, Block, Chart, Section
 
 SETS = {"H": "H: human pairs", "M": "M: sample pairs", "C": "C: sample and human"}
 PANELS_ACROSS = 4
@@ -24,8 +25,7 @@ def variability_sections(
         "model varies too much. D_W1 is their Wasserstein-1 distance. The human control compares two disjoint halves "
         "of the speakers. Halves differ more by chance than wholes, so beyond_control gives a model's D_W1 on sets of "
         "the control's sizes, minus the control's: zero for a perfect model. Figures are means over contexts, with 95% "
-        "intervals.",
-        *map(Caution, result.notes),
+        "intervals, and capped is the share of samples that were cut off at the cap on length.",
         *split_by(summary, "dataset", "distance"),
     ]
     sections = [Section("Human variability", [_by_task(contexts)])]
@@ -54,8 +54,8 @@ def variability_sections(
 
 def panels(figure: Any, titles: list[str], **shared: Any) -> list[Any]:
     """One titled panel for each title, in rows of at most PANELS_ACROSS."""
-    across = min(len(titles), PANELS_ACROSS)
-    down = -(-len(titles) // across)
+    down = math.ceil(len(titles) / PANELS_ACROSS)
+    across = math.ceil(len(titles) / down)
     figure.set_figheight(figure.get_figheight() * down)
     grid = list(figure.subplots(down, across, squeeze=False, **shared).flat)
     for axes in grid[len(titles) :]:
@@ -98,10 +98,10 @@ def _by_task(contexts: pl.DataFrame) -> Chart:
             histograms(axes, {name: _pooled(rows.filter(dataset=name)) for name in distinct(human, "dataset")}, 25)
         figure.axes[0].set_ylabel("density")
         legend(figure, 4)
-    caption = "Distances between two human productions for the same context."
+    caption = "Distances between two human productions for the same context, where 0 means that they are alike."
     if human.n_unique(["distance", "measured_with"]) > len(distances):
         caption += " The datasets differ in tagger or embedder, which also moves the distances."
-    return Chart("distances-by-task", figure, caption)
+    return Chart("distances-by-task", figure, "How much people vary", caption)
 
 
 def _d_mu(contexts: pl.DataFrame, name: str) -> Chart:
@@ -135,8 +135,13 @@ def _d_mu(contexts: pl.DataFrame, name: str) -> Chart:
             axes.set(yticks=range(len(datasets)), yticklabels=datasets, ylim=(len(datasets) - 0.5, -0.5))
             axes.set_xlabel(f"D_mu({name}, H)")
         legend(figure, 2)
-    caption = f"D_mu({name}, H) over contexts: quartiles, and whiskers from the 5th to the 95th percentile."
-    return Chart(f"d-mu-{name.lower()}", figure, caption)
+    pair = "two samples" if name == "M" else "a sample and a human production"
+    caption = (
+        f"D_mu is the mean distance between {pair} minus that between two human productions, so zero is human-like. "
+        "Boxes give the quartiles over contexts, and whiskers the 5th and 95th percentiles."
+    )
+    title = "Do the models vary as much as people?" if name == "M" else "Do the models say what people say?"
+    return Chart(f"d-mu-{name.lower()}", figure, title, caption)
 
 
 def _close_up(result: Variability, context: str | None) -> list[Block]:
@@ -154,8 +159,9 @@ def _close_up(result: Variability, context: str | None) -> list[Block]:
             histograms(axes, {label: _pooled(own.filter(set=name)) for name, label in SETS.items()}, 20)
         figure.axes[0].set_ylabel("density")
         legend(figure)
+    caption = f"The distances between all pairs of productions for this one context, with those by {producer}."
     return [
         f"{dataset}, {item}: {texts['context'][0]}",
-        Chart("one-context", figure, f"The pairwise distances of context {item}, for {producer}."),
+        Chart("one-context", figure, f"Context {item} of {dataset}, close up", caption),
         with_texts_on_lines(texts.filter(shown).select("producer", "productions")),
     ]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+import scipy  # Its parts load when first used, so a fit without participants does not wait for them.
 
 from ambiguity_nlu.stats.mixed_model import LOG_2PI, NEGLIGIBLE, independent
 
@@ -46,7 +46,7 @@ class Crossed:
         alike = [np.flatnonzero(size_of_level == size) for size in range(len(self.sizes))]
         self.between = np.stack([sums[own].T @ sums[own] for own in alike])
         self.across = np.stack([met[own].T @ sums[own] for own in alike])
-        self.shared = sparse.vstack([(met[own].T @ met[own]).reshape((1, -1)) for own in alike], format="csr")
+        self.shared = scipy.sparse.vstack([(met[own].T @ met[own]).reshape((1, -1)) for own in alike], format="csr")
         self.start = np.ones(2)
         """The last fit's optimum, which is near the next one's."""
 
@@ -67,8 +67,8 @@ class Crossed:
             weights = many_ratio / inflation
             system = -few_ratio * (weights @ self.shared).reshape(len(few_sums), -1)
             system[np.diag_indices_from(system)] += 1 + few_ratio * self.few_sizes
-            lower = linalg.cholesky(system, lower=True, check_finite=False)
-            part = linalg.solve_triangular(lower, few_sums - np.tensordot(weights, across, 1), lower=True)
+            lower = scipy.linalg.cholesky(system, lower=True, check_finite=False)
+            part = scipy.linalg.solve_triangular(lower, few_sums - np.tensordot(weights, across, 1), lower=True)
             factor = np.linalg.cholesky(products - np.tensordot(weights, between, 1) - few_ratio * part.T @ part)
             pivots = 2 * np.log(np.diag(factor))
             deviance = freedom * (LOG_2PI + 1 + pivots[-1] - np.log(freedom)) + reml * pivots[:-1].sum()
@@ -83,7 +83,7 @@ class Crossed:
         first = solve(np.zeros(2))[0]
         first += min(change(self.start), 0)
         limits = {"eps": 1e-6, "ftol": 1e-7, "gtol": 1e-3}
-        found = optimize.minimize(
+        found = scipy.optimize.minimize(
             change, self.start, method="L-BFGS-B", bounds=[(0, MOST_INFLATION)] * 2, options=limits
         )
         self.start = found.x if found.fun < self.total else np.zeros(2)
@@ -96,10 +96,10 @@ class Crossed:
         return CrossedFit(-deviance / 2, coefficients, factor[-1, -1] ** 2 / freedom, item_ratio, participant_ratio)
 
 
-def indicators(labels: np.ndarray) -> sparse.csr_array:
+def indicators(labels: np.ndarray) -> "scipy.sparse.csr_array":
     """[distinct labels, rows]: 1 where the row has the label."""
     levels = np.unique(labels, return_inverse=True)[1]
-    return sparse.csr_array((np.ones(len(levels)), (levels, np.arange(len(levels)))))
+    return scipy.sparse.csr_array((np.ones(len(levels)), (levels, np.arange(len(levels)))))
 
 
 def held_out_logliks(

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -7,9 +8,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from ambiguity_nlu import generate
+from ambiguity_nlu import generate, import_samples
 from ambiguity_nlu.api.build import build_samples
-from ambiguity_nlu.api.generate import import_samples
 from ambiguity_nlu.api.sampling_choices import SamplingChoices
 from ambiguity_nlu.builders.door import Door
 from ambiguity_nlu.errors import BadInput, ModelError
@@ -107,7 +107,7 @@ for command in {commands!r}:
 assert not {{"torch", "transformers"}} & set(sys.modules)"""
     second = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", check=True)
     assert second.stdout == "".join(result.stdout for result in first)
-    assert second.stderr.splitlines()[1:] == ["0 computed, 6 reused", "0 computed, 2 reused"]
+    assert re.findall(r"^\d+ computed, \d+", second.stderr, re.MULTILINE) == ["0 computed, 6", "0 computed, 2"]
 
 
 def test_the_tables_and_the_report(ambi, tiny, tmp_path):

@@ -39,7 +39,11 @@ def records(result):
 
 
 def samples_line(result):
-    return next(line for line in result.stderr.splitlines() if ": samples by " in line).rpartition(": ")[2]
+    return (
+        next(line for line in result.stderr.splitlines() if ": samples by " in line)
+        .rpartition(": ")[2]
+        .removesuffix(" (samples)")
+    )
 
 
 def test_without_a_model_it_gives_human_variability(ambi, files):
@@ -88,7 +92,7 @@ def test_a_users_distance_is_one_function_in_a_file(ambi, files):
 def test_information_value_of_a_users_utterances(ambi, files, models, tiny, store):
     command = ["information-value", "unrated.csv", *models, "-n", 5]
     found = pl.DataFrame(records(ambi(*command, "--format", "json")))
-    assert found.height == 8 * len(set(UTTERANCES))
+    assert found["utterance"].gather_every(8).to_list() == UTTERANCES
     assert found.select((pl.col("min") <= pl.col("mean")).all(), pl.col("informativeness").is_finite().all()).row(
         0
     ) == (True, True)
@@ -112,7 +116,7 @@ def test_information_value_of_a_users_utterances(ambi, files, models, tiny, stor
 
 
 def test_psychometrics_from_a_model_and_a_column_of_the_file(ambi, files, models):
-    command = ["psychometrics", "rated.csv", *models, "-n", 5]
+    command = ["psychometrics", "rated.csv", *models, "-n", 40]
     found = records(ambi(*command, "--format", "json", "--report", "page.html"))
     assert [row["dimension"] for row in found] == ["surprisal", "lexical", "syntactic", "semantic"]
     assert Path("page.html").read_text().count("<img") == 2

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from ambiguity_nlu.builders.assembly import content_ids
 from ambiguity_nlu.builders.language_data import ITEM, OBSERVED, word_data
 from ambiguity_nlu.builders.own.own_judgements import judgement_lists, response_role
 from ambiguity_nlu.builders.own.own_words import holds_words, word_items
 from ambiguity_nlu.builders.own.roles import Roles, check_ids, respelled
-from ambiguity_nlu.builders.splits import short_hashes
+from ambiguity_nlu.builders.splits import content_ids, short_hashes
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import lists, texts

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ambiguity_nlu.builders.own.roles import Roles
+from ambiguity_nlu.builders.own.roles import Roles, respelled
 from ambiguity_nlu.builders.splits import short_hashes
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.readers import numbers, texts
@@ -21,9 +21,9 @@ def holds_words(roles: Roles) -> bool:
 def word_items(roles: Roles) -> tuple[pl.DataFrame, dict[str, list[str]]]:
     """Each row's `passage`, `position` and `word`, with its `context` if the table has that. Also the roles taken."""
     frame, taken = roles.frame, roles.taken("word", "passage", "position", "context")
-    rows = texts(frame, taken["word"][0], required=True).to_frame("word")
+    rows = respelled(texts(frame, taken["word"][0], required=True)).to_frame("word")
     if (contexts := roles.text("context")) is not None:
-        rows = rows.with_columns(context=contexts.fill_null(""))
+        rows = rows.with_columns(context=respelled(contexts.fill_null("")))
     sentences = roles.text("utterance") if "position" in taken else None
     if "passage" in taken:
         rows = rows.with_columns(roles.text("passage", required=True))

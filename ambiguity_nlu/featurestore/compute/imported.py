@@ -80,7 +80,7 @@ def check_imported(store: Storage, maker: Imported, contexts: Sequence[str], sam
             f"{maker.id} has fewer than {n} samples for {len(short):,} of {len(set(contexts)):,} contexts, such as "
             f"{first}. Import more, or " + (f"pass -n {fewest}." if fewest else "leave out those contexts (--limit).")
         )
-    return Counts(reused=sum(sizes.values()))
+    return Counts(0, sum(sizes.values()), "samples")
 
 
 def _decodings(store: Storage, maker: Imported) -> list[tuple[str, int]]:

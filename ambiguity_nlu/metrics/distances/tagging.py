@@ -61,13 +61,17 @@ def tags(store: FeatureStore, texts: Sequence[str], language: str, tagger: str =
     identity = tagger_identity(tagger, language)
     load: Any = functools.cache(lambda: hanta.tagger(language) if tagger == HANTA else _pipeline(tagger, language))
 
+    # Tokens are asked for even where the tags are stored, so that a rerun restores any that a damaged store has lost.
+    tokenized = tokens(store, texts, language) if tagger == HANTA else None
+    row_of = {text: row for row, text in enumerate(texts)}
+
     def tag(batch: list[str]) -> Any:
-        if tagger == HANTA:
-            return map(load(), tokens(store, batch, language).to_list())
+        if tokenized is not None:
+            return map(load(), tokenized.gather([row_of[text] for text in batch]).to_list())
         return ([token.pos_ for token in doc if not token.is_space] for doc in load().pipe(batch))
 
     found, computed = _stored(store, TAGGED, identity, texts, tag)
-    store.counted(Counts(computed, len(set(texts)) - computed))
+    store.counted(Counts(computed, len(set(texts)) - computed, "tagged texts"))
     return found
 
 

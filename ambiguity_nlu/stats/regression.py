@@ -1,0 +1,61 @@
+"""Compare sets of predictors in a mixed model, on the items that it was fitted to and on others."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ambiguity_nlu.stats import mixed_model
+from ambiguity_nlu.stats.crossed_model import Crossed, CrossedFit, held_out_logliks
+from ambiguity_nlu.stats.mixed_model import Items, MixedFit
+
+Fit = MixedFit | CrossedFit
+
+
+class Regression:
+    """Observations item after item, of which those of the `fitted` items are fitted. Every item has an intercept.
+
+    `x` is [items, columns], and `varying` [observations, controls + 1] with the response last.
+    """
+
+    def __init__(
+        self, sizes: np.ndarray, x: np.ndarray, varying: np.ndarray, participants: np.ndarray | None, fitted: np.ndarray
+    ) -> None:
+        self.x, self.varying, self.participants, self.fitted = x, varying, participants, fitted
+        self.items, self.item = Items.of(sizes, varying), np.repeat(np.arange(len(sizes)), sizes)
+
+    @cached_property
+    def _training(self) -> tuple[Items, np.ndarray]:
+        return self.items[self.fitted], self.x[self.fitted]
+
+    @cached_property
+    def _crossed(self) -> Crossed:
+        assert self.participants is not None
+        rows = self.fitted[self.item]
+        return Crossed(
+            self.item[rows], self.participants[rows], np.hstack([self.x[self.item[rows]], self.varying[rows]])
+        )
+
+    def fit(self, columns: Sequence[int], reml: bool = False) -> Fit:
+        """On these columns of `x`, and the controls that vary within an item."""
+        if self.participants is None:
+            items, x = self._training
+            return mixed_model.fit(items, x[:, columns], reml)
+        controls = range(self.x.shape[1], self.x.shape[1] + self.varying.shape[1] - 1)
+        return self._crossed.fit([*columns, *controls], reml)
+
+    def squared_errors(self, fit: Fit, columns: Sequence[int]) -> np.ndarray:
+        """For every item, around what the fixed effects predict."""
+        return mixed_model.squared_errors(self.items, self.x[:, columns], fit.coefficients)
+
+    def held_out(self, fit: Fit, columns: Sequence[int], groups: np.ndarray) -> np.ndarray:
+        """The log-likelihood of each group of the items that were not fitted, in rising order of `groups` [items]."""
+        new = ~self.fitted
+        if isinstance(fit, MixedFit):
+            logliks = fit.item_logliks(self.items[new], self.x[new][:, columns])
+            return np.bincount(np.unique(groups[new], return_inverse=True)[1], logliks)
+        assert self.participants is not None
+        by_item, by_observation = np.split(fit.coefficients[1:], [len(columns)])
+        predicted = (fit.coefficients[0] + self.x[:, columns] @ by_item)[self.item]
+        residuals = self.varying @ np.append(-by_observation, 1) - predicted
+        return held_out_logliks(fit, self.item, self.participants, residuals, np.where(new, groups, -1)[self.item])
