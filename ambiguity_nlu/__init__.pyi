@@ -2,6 +2,7 @@ from .api.agreement import agreement as agreement
 from .api.audit import audit_data as audit_data
 from .api.build import build as build
 from .api.detect import detect as detect
+from .api.extract import extract as extract
 from .api.generate import generate as generate
 from .api.import_samples import import_samples as import_samples
 from .api.information_value import information_value as information_value
@@ -18,4 +19,5 @@ from .data import Data as Data
 from .errors import AmbiError as AmbiError
 from .featurestore.store import FeatureStore as FeatureStore
 from .probes.detector import Detector as Detector
+from .template import Chat as Chat
 from .template import Template as Template
