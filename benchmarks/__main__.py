@@ -1,17 +1,35 @@
-"""Run the benchmarks and print them as Markdown tables: `python -m benchmarks [NAME...]`. See docs/benchmarks.md.
+"""Run benchmarks and print them as Markdown tables: `python -m benchmarks [NAME...]`. See docs/benchmarks.md.
 
-Each runs in a process of its own. Its `measure()` gives rows with job, against, ours_s, theirs_s, target and agree.
+A name is a file here, optionally with one of its jobs and with AVX2 emulated: `extraction:gpt2@avx2`. `targets` and
+`others` each stand for several. Each runs in a process of its own.
 """
 
+import os
+import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
-from benchmarks.table import run
+from benchmarks.timing import ROOT
 
-NAMES = ("extraction", "untuned", "peers", "reading", "probe_sweep", "sampling", "surprisal", "distances", "startup")
+GROUPS = {
+    "targets": ["extraction", "extraction@avx2", "half@avx2", "workflow", "sampling", "natural_stories", "agreement"],
+    "others": ["untuned", "peers", "reading", "probe_sweep", "surprisal", "distances", "startup"],
+}
+AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "CT2_FORCE_CPU_ISA": "AVX2",
+}
+
+
+def succeeds(name: str) -> bool:
+    environment = os.environ | (AVX2 if name.endswith("@avx2") else {})
+    arguments = [sys.executable, "-m", "benchmarks.table", *name.removesuffix("@avx2").split(":")]
+    return subprocess.run(arguments, env=environment, cwd=ROOT).returncode == 0
+
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        results = list(pool.map(run, sys.argv[1:] or NAMES))
-    sys.exit(0 if all(results) else "Some outputs disagree.")
+    names = [name for given in sys.argv[1:] or GROUPS for name in GROUPS.get(given, [given])]
+    if failed := [name for name in names if not succeeds(name)]:
+        sys.exit(f"These failed, or their outputs disagree: {', '.join(failed)}.")

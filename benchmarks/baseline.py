@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,20 +30,20 @@ def last_states(model: Any, ids: Sequence[Sequence[int]], layers: Sequence[int],
     return torch.cat(parts)[torch.tensor(order).argsort()]
 
 
+def token_ids(tokenizer: Any, prompts: list[str], chat: bool = False) -> list[list[int]]:
+    if not chat:
+        return tokenizer(prompts).input_ids
+    turns = [[{"role": "user", "content": prompt}] for prompt in prompts]
+    return tokenizer.apply_chat_template(turns, add_generation_prompt=True).input_ids
+
+
 def main(job_file: str) -> None:
-    """Do a job as a researcher's script would, in a process of its own, and save the states with the time taken."""
+    """Do a job as a researcher's script would, in a process of its own, and save the states."""
     job = json.loads(Path(job_file).read_text())
     tokenizer = AutoTokenizer.from_pretrained(job["model"])
     model = AutoModel.from_pretrained(job["model"], dtype=getattr(torch, job["dtype"])).eval()
-    last_states(model, [[5, 6, 7]], [0])
-    start = time.perf_counter()
-    if job["chat"]:
-        turns = [[{"role": "user", "content": prompt}] for prompt in job["prompts"]]
-        ids = tokenizer.apply_chat_template(turns, add_generation_prompt=True).input_ids
-    else:
-        ids = tokenizer(job["prompts"]).input_ids
-    states = last_states(model, ids, job["layers"])
-    save_file({"states": states, "seconds": torch.tensor(time.perf_counter() - start)}, job["output"])
+    states = last_states(model, token_ids(tokenizer, job["prompts"], job["chat"]), job["layers"])
+    save_file({"states": states}, job["output"])
 
 
 if __name__ == "__main__":

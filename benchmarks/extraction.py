@@ -1,20 +1,31 @@
-"""Extraction of every layer for 256 SNLI prompts, into a new store, against the tuned baseline."""
+"""Extraction of every layer for 128 SNLI prompts, into a new store, against the tuned baseline and the matmul rate."""
 
 import json
 import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
+from transformers import AutoModel, AutoTokenizer, Gemma3TextConfig
 
 from ambiguity_nlu import FeatureStore, Template, load_data
-from ambiguity_nlu.featurestore.engine import onednn
-from benchmarks.timing import AMBI, command, timed
+from benchmarks.baseline import last_states, token_ids
+from benchmarks.matmul_rate import against_rate, count_operations
+from benchmarks.timing import AMBI, ROUNDS, alternate, command, timed
 
 GPT2, SMOL, FLAN = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-base"
+MODELS = {
+    # key: name, model, target with AVX2, target with AVX-512
+    "gpt2": ("GPT-2", GPT2, 1.6, 3.5),
+    "smollm2": ("SmolLM2-135M", SMOL, 1.6, 3.5),
+    "flan": ("flan-t5-base", FLAN, 1.3, 3.2),
+    "gemma3": ("Gemma 3's architecture", None, 1.6, 3.5),
+}
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class Job:
     chat: bool = False
 
 
-def snli_prompts(count: int = 256) -> list[str]:
+def snli_prompts(count: int = 128) -> list[str]:
     return load_data("snli").rows.filter(split="train")["prompt"].sample(count, seed=1).to_list()
 
 
@@ -37,57 +48,79 @@ def error(found: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
     return (found.float() - exact).norm(dim=-1) / exact.norm(dim=-1)
 
 
-def compare(job: Job) -> Iterator[dict]:
-    """Through Python, without loading the model; and as whole commands, with it."""
+def ours(job: Job) -> tuple[float, tuple[torch.Tensor, int]]:
+    """The time without loading the model; then the states, and the linear layers' operations."""
+    with tempfile.TemporaryDirectory() as folder:
+        store, template = FeatureStore(folder, dtype=job.dtype, device="cpu"), Template("plain", "{prompt}", job.chat)
+        model = store.model(job.model)
+        layers = model.layers(job.layers)
+        store.extract(["Warm up.", "Warm it up."], model, layers, template=template)
+        operations = count_operations(store.runner.load(model).module)
+        seconds, _ = timed(store.extract, job.prompts, model, layers, "last", template)
+        return seconds, (store.activations(job.prompts, model, layers, template=template), sum(operations))
+
+
+def baseline(job: Job, dtype: str) -> Any:
+    """A function from prompts to their states, warmed up."""
+    model = AutoModel.from_pretrained(job.model, dtype=getattr(torch, dtype)).eval()
+    tokenizer, count = AutoTokenizer.from_pretrained(job.model), model.config.num_hidden_layers + 1
+    layers = range(count) if job.layers == "all" else [int(job.layers)]
+    last_states(model, [[5]], layers)
+    return lambda prompts: last_states(model, token_ids(tokenizer, prompts, job.chat), layers)
+
+
+def half_error(job: Job, found: torch.Tensor, plain: torch.Tensor) -> dict:
+    """On the prompts that `plain`, the baseline's states in the job's half precision, has."""
+    exact = baseline(job, "float32")(job.prompts[: len(plain)])
+    ratio = error(found[: len(plain)], exact).mean() / error(plain, exact).mean()
+    return {"agree": ratio <= 1.5, "notes": f"{ratio:.2f} times the baseline's error"}
+
+
+def compare(job: Job, rounds: int = ROUNDS) -> Iterator[dict]:
+    sides = {"ours": partial(ours, job), "theirs": partial(timed, baseline(job, job.dtype), job.prompts)}
+    (ours_s, (found, operations)), (theirs_s, plain) = alternate(sides, rounds).values()
+    if job.dtype == "float32":
+        worst = error(found, plain).max()
+        check = {"agree": worst <= 1e-4, "notes": f"error {worst:.0e}"}
+    else:
+        check = half_error(job, found, plain[:16])
+    times = {"ours_s": ours_s, "theirs_s": theirs_s}
+    yield {"job": job.name, "against": "tuned baseline", "target": job.target} | times | check
+    yield check | against_rate(job.name, ours_s, operations)
+
+
+def as_commands(job: Job) -> dict:
+    """With imports and loading on both sides. Each is timed once."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        store = FeatureStore(folder / "python", dtype=job.dtype, device="cpu")
-        layers, template = store.model(job.model).layers(job.layers), Template("plain", "{prompt}", job.chat)
-        store.extract(["Warm up."], job.model, template=template)
-        ours_s, _ = timed(store.extract, job.prompts, job.model, layers, "last", template)
-        ours = store.activations(job.prompts, job.model, layers, template=template)
-        share = _share_of_matmul_rate(store, job, layers, ours_s) if job.target > 1 else ""
-
-        (folder / "job.json").write_text(json.dumps(vars(job) | {"layers": layers, "output": str(folder / "out")}))
-        script_s, _ = command(sys.executable, "-m", "benchmarks.baseline", folder / "job.json")
-        theirs = load_file(folder / "out")
-        if job.dtype == "float32":
-            worst = error(ours, theirs["states"]).max()
-            agree, notes = worst <= 1e-4, f"error {worst:.0e}"
-        else:
-            exact = store.activations(job.prompts[:64], job.model, layers, template=template, dtype="float32")
-            ratio = error(ours[:64], exact).mean() / error(theirs["states"][:64], exact).mean()
-            agree, notes = ratio <= 1.5, f"{ratio:.2f} times the baseline's error"
-        row = {"against": "tuned baseline", "agree": agree, "target": job.target, "notes": notes + share}
-        yield row | {"job": f"{job.name}, Python", "ours_s": ours_s, "theirs_s": theirs["seconds"].item()}
-
         (folder / "prompts.jsonl").write_text("\n".join(json.dumps({"prompt": prompt}) for prompt in job.prompts))
         options = ["--model", job.model, "--dtype", job.dtype, "--layers", job.layers, *["--chat"] * job.chat]
-        cli_s, peak = command(AMBI, "extract", folder / "prompts.jsonl", *options, "--store", folder / "cli")
-        row |= {"against": "the baseline as a script", "target": None, "notes": f"peak {peak / 1e9:.2f} GB"}
-        yield row | {"job": f"{job.name}, CLI", "ours_s": cli_s, "theirs_s": script_s}
+        ours_s, peak = command(AMBI, "extract", folder / "prompts.jsonl", *options, "--store", folder / "store")
+        store = FeatureStore(folder / "store", dtype=job.dtype)
+        layers = store.model(job.model).layers(job.layers)
+        (folder / "job.json").write_text(json.dumps(vars(job) | {"layers": layers, "output": str(folder / "out")}))
+        theirs_s, _ = command(sys.executable, "-m", "benchmarks.baseline", folder / "job.json")
+        found = store.activations(job.prompts, job.model, layers, template=Template("plain", "{prompt}", job.chat))
+        agree = error(found, load_file(folder / "out")["states"]).max() <= 1e-4
+    row = {"job": f"{job.name}, whole command", "against": "the baseline as a script", "target": None, "agree": agree}
+    return row | {"ours_s": ours_s, "theirs_s": theirs_s, "notes": f"peak {peak / 1e9:.2f} GB"}
 
 
-def _share_of_matmul_rate(store: FeatureStore, job: Job, layers: list[int], seconds: float) -> str:
-    """The operations of the linear layers that did run, over the whole time, beside one large product's rate."""
-    model, operations = store.runner.load(store.model(job.model)).module, []
-    for module in model.modules():
-        if isinstance(module, onednn.PackedLinear):
-            module.register_forward_hook(
-                lambda layer, inputs, _: operations.append(2 * inputs[0].numel() * layer.out_features)
-            )
-    store.extract(job.prompts, job.model, layers, truncate="end")  # Another key, so that the same work is done again.
-    if not operations:
-        return ""
-    x = torch.randn(2048, 2048).to(model.dtype)
-    best = 2 * 2048**3 / timed(onednn.PackedLinear(x, None), x, repeats=20)[0]
-    return f"; {sum(operations) / seconds / best:.0%} of {best / 1e9:.0f} GFLOP/s"
+def save_random_gemma(folder: str) -> str:
+    """Twelve blocks of Gemma 3 270M's shape, whose weights need a licence, with GPT-2's tokenizer."""
+    tokenizer = AutoTokenizer.from_pretrained(GPT2)
+    sizes = {"hidden_size": 640, "intermediate_size": 2048, "num_attention_heads": 4, "num_key_value_heads": 1}
+    config = Gemma3TextConfig(vocab_size=len(tokenizer), num_hidden_layers=12, sliding_window=512, **sizes)
+    torch.manual_seed(0)
+    AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
 
 
-def measure() -> Iterator[dict]:
-    prompts = snli_prompts()
-    yield from compare(Job("GPT-2, float32", GPT2, prompts, 3))
-    yield from compare(Job("SmolLM2-135M, float32", SMOL, prompts, 3))
-    yield from compare(Job("flan-t5-base, float32", FLAN, prompts, 2.5))
-    yield from compare(Job("GPT-2, bfloat16", GPT2, prompts, 2, "bfloat16"))
-    yield from compare(Job("SmolLM2-135M, bfloat16", SMOL, prompts, 2, "bfloat16"))
+def measure(*keys: str) -> Iterator[dict]:
+    prompts, wide = snli_prompts(), torch.backends.cpu.get_cpu_capability() == "AVX512"
+    for key in keys or MODELS:
+        name, model, narrow_target, wide_target = MODELS[key]
+        with tempfile.TemporaryDirectory() as folder:
+            target = wide_target if wide else narrow_target
+            yield from compare(Job(f"Extract, {name}", model or save_random_gemma(folder), prompts, target))

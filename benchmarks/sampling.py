@@ -1,86 +1,118 @@
-"""Sampling into a new store, against `generate(num_return_sequences=n)` on each context in turn.
+"""Ten samples for each context, into a new store, against CTranslate2 in float32 and batched `generate`.
 
-Both sides have the same prompts, cap and stop rule, and draw from the model's own distribution. Their random numbers
-differ, so agreement is checked on greedy samples.
+All sides have the same prompts and cap, and draw from the model's own distribution. Their random numbers differ, so
+a peer's time is scaled to our number of tokens, and agreement is checked on greedy samples.
 """
 
 import tempfile
-import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 import transformers
 
 from ambiguity_nlu import FeatureStore, load_data
-from ambiguity_nlu.api.sampling_choices import SamplingChoices
 from ambiguity_nlu.featurestore.compute.sampling import Sampling
-from ambiguity_nlu.featurestore.engine import stops
 from ambiguity_nlu.featurestore.engine.decoding import Decoding
-from ambiguity_nlu.metrics.productions import first_contexts, render
-from ambiguity_nlu.truncation import UNCUT
+from benchmarks.matmul_rate import against_rate, count_operations
+from benchmarks.timing import ROUNDS, alternate, reach_peers, timed
 
-JOBS = [
-    # model, data, contexts, samples of each, cap
-    ("openai-community/gpt2", "dailydialog-pp", 12, 10, 41),
-    ("openai-community/gpt2", "dailydialog-pp", 1, 100, 41),
-    ("google/flan-t5-base", "asset", 20, 10, 100),
-    ("google/flan-t5-base", "asset", 2, 100, 100),
-]
+JOBS = {"12": "google/flan-t5-base", "200": "google/flan-t5-small"}
+"""By the number of contexts."""
+SAMPLING = Sampling(10, max_new_tokens=60)
+GREEDY = replace(SAMPLING, n=1, decoding=Decoding(top_k=1))
+BATCH_CONTEXTS = 25
+FAR_BEHIND = 1.5
+"""A peer that takes this many times the other's time is timed only once."""
 
-
-def per_context(model: Any, tokenizer: Any, prompts: list[str], settings: Sampling) -> list[str]:
-    texts = []
-    for prompt in prompts:
-        inputs = tokenizer(prompt, return_tensors="pt")
-        skip = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-
-        def decoded(ids: torch.Tensor, skip: int = skip) -> list[str]:
-            return tokenizer.batch_decode(ids[:, skip:], skip_special_tokens=True, clean_up_tokenization_spaces=False)
-
-        def ended(ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
-            return torch.tensor([stops.end(text, settings.stop) is not None for text in decoded(ids)])
-
-        ids = model.generate(
-            **inputs,
-            do_sample=True,
-            top_k=settings.decoding.top_k or 0,
-            num_return_sequences=settings.n,
-            max_new_tokens=settings.max_new_tokens,
-            stopping_criteria=[] if settings.stop == "eos" else [ended],
-            pad_token_id=tokenizer.eos_token_id,
-        )
-        texts += [text[: (stops.end(text, settings.stop) or [None])[0]].strip() for text in decoded(ids)]
-    return texts
+Peer = Callable[[list[str], Sampling], list[list[int]]]
+"""Gives each sample's tokens, with the one that ended it."""
 
 
-def ours(store: FeatureStore, name: str, prompts: list[str], settings: Sampling) -> list[str]:
-    return store.samples(store.model(name), prompts, settings)[0]["text"].to_list()
+def batched_generate(name: str, tokenizer: Any) -> Peer:
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
 
-
-def measure() -> list[dict]:
-    rows = []
-    for name, config, contexts, n, cap in JOBS:
-        with tempfile.TemporaryDirectory() as folder:
-            store = FeatureStore(folder, dtype="float32", device="cpu")
-            data, choices = (
-                first_contexts(load_data(config), contexts),
-                SamplingChoices(None, False, None, cap, 0, UNCUT),
+    def run(prompts: list[str], settings: Sampling) -> list[list[int]]:
+        samples = []
+        for start in range(0, len(prompts), BATCH_CONTEXTS):
+            ids = model.generate(
+                **tokenizer(prompts[start : start + BATCH_CONTEXTS], padding=True, return_tensors="pt"),
+                do_sample=True,
+                top_k=settings.decoding.top_k or 0,
+                num_return_sequences=settings.n,
+                max_new_tokens=settings.max_new_tokens,
             )
-            settings = choices.producers(store, [data], name, "unbiased", [n])[0][0].sampling
-            prompts = render(data, settings.template)
-            decoder = store.model(name).kind == "decoder"
-            auto = transformers.AutoModelForCausalLM if decoder else transformers.AutoModelForSeq2SeqLM
-            peer = auto.from_pretrained(name, dtype=torch.float32), transformers.AutoTokenizer.from_pretrained(name)
-            # This loads and warms both sides, too.
-            greedy = sorted(prompts)[:2], replace(settings, n=1, decoding=Decoding(top_k=1))
-            agree = ours(store, name, *greedy) == per_context(*peer, *greedy)
-            torch.manual_seed(0)
-            start = time.perf_counter()
-            ours(store, name, prompts, settings)
-            middle = time.perf_counter()
-            per_context(*peer, prompts, settings)
-            times = {"ours_s": middle - start, "theirs_s": time.perf_counter() - middle}
-        described = f"Sample {n} for each of {contexts} {config} contexts, {name.split('/')[1]}"
-        rows.append({"job": described, "against": "generate, per context", **times, "target": 5, "agree": agree})
-    return rows
+            samples += [row[row != tokenizer.pad_token_id].tolist() for row in ids]
+        return samples
+
+    return run
+
+
+def ctranslate(name: str, tokenizer: Any) -> Peer:
+    reach_peers()
+    import ctranslate2
+
+    with tempfile.TemporaryDirectory() as folder:
+        ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
+        model = ctranslate2.Translator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
+
+    def run(prompts: list[str], settings: Sampling) -> list[list[int]]:
+        results = model.translate_batch(
+            [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts).input_ids],
+            max_batch_size=BATCH_CONTEXTS,
+            beam_size=1,
+            num_hypotheses=settings.n,
+            sampling_topk=settings.decoding.top_k or 0,
+            min_decoding_length=0,
+            max_decoding_length=settings.max_new_tokens,
+            return_end_token=True,
+        )
+        return [tokenizer.convert_tokens_to_ids(tokens) for result in results for tokens in result.hypotheses]
+
+    return run
+
+
+def ours(name: str, prompts: list[str]) -> tuple[float, tuple[int, int, list[str]]]:
+    """The time; then the tokens drawn, the linear layers' operations, and the first prompts' greedy samples."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = FeatureStore(folder, dtype="float32", device="cpu")
+        model = store.model(name, head=True)
+        greedy = [store.samples(model, [prompt], GREEDY)[0]["text"].item() for prompt in prompts[:2]]
+        operations = count_operations(store.runner.load(model, head=True).module)
+        seconds, (samples, _) = timed(store.samples, model, prompts, SAMPLING)
+    return seconds, (samples["tokens"].sum(), sum(operations), greedy)
+
+
+def per_token(peer: Peer, prompts: list[str]) -> tuple[float, None]:
+    seconds, samples = timed(peer, prompts, SAMPLING)
+    return seconds / sum(map(len, samples)), None
+
+
+def compare(name: str, contexts: list[str]) -> Iterator[dict]:
+    tokenizer, job = transformers.AutoTokenizer.from_pretrained(name), f"Sample 10 x {len(contexts)}, {name[7:]}"
+    prompts = [f"Simplify this sentence: {text}" for text in contexts]
+    prompts.sort(key=lambda prompt: len(tokenizer(prompt).input_ids))
+    peers = {"CTranslate2": ctranslate(name, tokenizer), "batched generate": batched_generate(name, tokenizer)}
+    greedy = {key: tokenizer.batch_decode(peer(prompts[:2], GREEDY), True, False) for key, peer in peers.items()}
+    sides = {key: partial(per_token, peer, prompts) for key, peer in peers.items()}
+    # A trial on a few contexts shows which peer is worth all the rounds.
+    trial = {key: per_token(peer, prompts[:: max(1, len(prompts) // 12)])[0] for key, peer in peers.items()}
+    near = {key: side for key, side in sides.items() if trial[key] < FAR_BEHIND * min(trial.values())}
+    runs = alternate({"ours": partial(ours, name, prompts), **near})
+    ours_s, (tokens, operations, texts) = runs.pop("ours")
+    once = {key: trial[key] if len(prompts) == 12 else sides[key]()[0] for key in sides.keys() - near.keys()}
+    seconds = {key: taken for key, (taken, _) in runs.items()} | once
+    agree = {key: [text.strip() for text in greedy[key]] == texts for key in peers}
+    for key, taken in seconds.items():
+        row = {"job": job, "against": key, "ours_s": ours_s, "theirs_s": taken * tokens, "agree": agree[key]}
+        target = 2 if taken == min(seconds.values()) else None
+        yield row | {"target": target, "notes": f"{tokens:,} tokens" + ", timed once" * (key in once and ROUNDS > 1)}
+    yield against_rate(job, ours_s, operations) | {"agree": all(agree.values())}
+
+
+def measure(*counts: str) -> Iterator[dict]:
+    contexts = load_data("asset").rows["context"].unique(maintain_order=True)
+    for count in counts or JOBS:
+        yield from compare(JOBS[count], contexts.head(int(count)).to_list())

@@ -1,14 +1,17 @@
 """Clocks for calls and for whole commands."""
 
+import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 AMBI = Path(sys.executable).with_name("ambi")
 ROOT = Path(__file__).parent.parent
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 # A child starts with its parent's peak as its own, so a small process stands between.
 _MEASURE = """
 import resource, subprocess, sys, time
@@ -36,3 +39,17 @@ def command(*arguments: object) -> tuple[float, int]:
         raise RuntimeError(done.stderr)
     seconds, peak = done.stdout.split()
     return float(seconds), int(peak)
+
+
+def alternate(
+    sides: Mapping[str, Callable[[], tuple[float, Any]]], rounds: int = ROUNDS
+) -> dict[str, tuple[float, Any]]:
+    """Each side's median time and last result. A side times itself, so that it can leave out its preparation."""
+    runs = [{name: side() for name, side in sides.items()} for _ in range(rounds)]
+    return {name: (statistics.median(run[name][0] for run in runs), runs[-1][name][1]) for name in sides}
+
+
+def reach_peers() -> None:
+    """Let this process import from the environment of PEERS_PYTHON, which must be the same version of Python."""
+    where = [os.environ["PEERS_PYTHON"], "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
+    sys.path.append(subprocess.check_output(where, text=True).strip())
