@@ -14,6 +14,7 @@ GROUPS = {
     "targets": ["extraction", "extraction@avx2", "half@avx2", "workflow", "sampling", "natural_stories", "agreement"],
     "others": ["untuned", "peers", "reading", "probe_sweep", "surprisal", "distances", "startup"],
 }
+QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -24,7 +25,7 @@ AVX2 = {
 
 
 def succeeds(name: str) -> bool:
-    environment = os.environ | (AVX2 if name.endswith("@avx2") else {})
+    environment = os.environ | QUIET | (AVX2 if name.endswith("@avx2") else {})
     arguments = [sys.executable, "-m", "benchmarks.table", *name.removesuffix("@avx2").split(":")]
     return subprocess.run(arguments, env=environment, cwd=ROOT).returncode == 0
 

@@ -1,12 +1,9 @@
 """Token surprisal into a new store, against minicons on length-sorted batches of its best size.
 
-minicons comes from the environment of PEERS_PYTHON, which must be the same version of Python.
+minicons comes from the environment of PEERS_PYTHON.
 Our side also computes word surprisal, which takes one more position for each utterance.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from typing import Any
@@ -14,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ambiguity_nlu import FeatureStore, load_data
+from benchmarks.timing import reach_peers
 
 MODEL = "openai-community/gpt2"
-BATCH_SIZES = (8, 16, 32)
+BATCH_SIZES = (8, 16)
 JOBS = {
     # name: data, rows, with their contexts
     "Provo, in context": ("provo", 136, True),
@@ -36,12 +34,15 @@ def theirs(peer: Any, pairs: list[tuple[str, str]], size: int) -> list[np.ndarra
     return [scores[number] for number in range(len(pairs))]
 
 
-def measure() -> list[dict]:
-    where = [os.environ["PEERS_PYTHON"], "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
-    sys.path.append(subprocess.check_output(where, text=True).strip())
+def minicons(model: str) -> Any:
+    reach_peers()
     from minicons.scorer import IncrementalLMScorer
 
-    peer, rows = IncrementalLMScorer(MODEL, "cpu"), []
+    return IncrementalLMScorer(model, "cpu")
+
+
+def measure() -> list[dict]:
+    peer, rows = minicons(MODEL), []
     theirs(peer, [("Warm", "up.")], 1)
     for job, (config, count, in_context) in JOBS.items():
         data = load_data(config).rows.head(count)

@@ -18,7 +18,6 @@ from ambiguity_nlu.featurestore.engine.matrices import HiddenWeight, Matrix
 
 SMALLEST_MODEL = 2_000_000
 """With fewer weights in its linear layers, a model would not earn back the time that choosing and checking take."""
-WIDEN = False
 SMALLEST_LAYER = 16_384
 LARGEST_WIDENED = 300_000_000
 """A larger model's linear layers stay in half precision between products, so that it takes no more memory."""
@@ -29,7 +28,7 @@ def accelerate(model: Any) -> None:
         return
     on_cpu = all(parameter.is_cpu for parameter in model.parameters())
     linears = [module for module in model.modules() if _is_linear(module)]
-    if WIDEN and on_cpu and not onednn.is_native(model.dtype) and not hasattr(model.config, "quantization_config"):
+    if on_cpu and not onednn.is_native(model.dtype) and not hasattr(model.config, "quantization_config"):
         _widen(model, linears)
     if sum(linear.weight.numel() for linear in linears) >= SMALLEST_MODEL and (plain := Trace.of(model)):
         if on_cpu:

@@ -133,7 +133,6 @@ def test_without_onednn_the_states_are_the_same(store, tiny, monkeypatch):
     assert_close(store.activations(["One", "and two"], tiny("gpt2")), solo(tiny("gpt2"), ["One", "and two"]))
 
 
-@pytest.mark.skipif(not kernels.WIDEN, reason="not yet")
 @pytest.mark.parametrize("largest", [0, 10**9])
 @pytest.mark.parametrize(("architecture", "dtype"), [("gpt2", "bfloat16"), ("llama", "float16"), ("t5", "bfloat16")])
 def test_half_precision_is_computed_in_float32_on_a_cpu_that_lacks_it(
