@@ -21,7 +21,7 @@ from benchmarks.extraction import FLAN, GPT2, SMOL, error, snli_prompts
 from benchmarks.timing import timed
 
 RUNS = 3
-PROMPTS = 128
+PROMPTS = 64
 SHAPE = {
     "vocab_size": 49_152,
     "hidden_size": 576,

@@ -10,12 +10,6 @@ from transformers import GenerationConfig, PreTrainedConfig
 
 from ambiguity_nlu.errors import ModelError
 
-TUNED = frozenset(
-    {"gpt2", "opt", "llama", "mistral", "qwen2", "qwen3", "gemma", "olmo", "olmo2", "phi3", "gpt_neox"}
-    | {"bert", "roberta", "xlm-roberta", "distilbert", "mpnet", "t5", "marian", "bart"}
-)
-"""Those whose linear layers and activations can be swapped for faster ones."""
-
 _WINDOWS = re.compile(r".*window(_size|_len)?|attention_chunk_size|local_attention|local_radius")
 """Fields that say how far back a token attends."""
 _THRESHOLDS = re.compile(r"floor_scale|log_scaling_n_floor|keep_window_size|index(er)?_(topk.*|budget)|.*chunk_length")
