@@ -90,3 +90,18 @@ def test_all_minilm_equals_sentence_transformers(store, sources):
     texts = [*TEXTS, "Grüße, {x} [SEP]", "a long text " * 200]
     expected = SentenceTransformer(str(folder)).encode(texts)
     np.testing.assert_allclose(embedding.embeddings(store, texts, store.model(folder)), expected, atol=1e-6)
+
+
+def test_a_limit_kept_with_the_tokenizer_and_a_default_prompt_are_followed(store, tiny, tmp_path):
+    folder = tmp_path / "model"
+    embedder(tiny, folder, {"pooling_mode": "mean"})
+    AutoTokenizer.from_pretrained(folder, model_max_length=20).save_pretrained(folder)
+    prompts = {"prompts": {"query": "q: "}, "default_prompt_name": "query"}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    expected = plainly(folder, ["q: " + text for text in TEXTS], lambda states: states.mean(0), 20)
+    np.testing.assert_allclose(embedding.embeddings(store, TEXTS, store.embedder(str(folder))), expected, atol=1e-5)
+
+
+def test_a_causal_model_is_pooled_by_its_last_token(store, tiny):
+    expected = plainly(tiny("llama"), TEXTS, lambda states: states[-1], 512)
+    np.testing.assert_allclose(embedding.embeddings(store, TEXTS, store.embedder(tiny("llama"))), expected, atol=1e-5)
