@@ -63,7 +63,8 @@ def connect(logs: Mapping[str, Log], query: str = "") -> duckdb.DuckDBPyConnecti
     definitions["stored.cited"] = _cited()
     names = [*definitions, *(f"stored.{name}" for name in TABLES)]
     connection, made = new_connection(), set()
-    connection.execute("CREATE SCHEMA stored")
+    # Each view opens the files of those below it again, and no file ever changes.
+    connection.execute("CREATE SCHEMA stored; SET parquet_metadata_cache = true")
 
     def make(name: str) -> None:
         made.add(name)

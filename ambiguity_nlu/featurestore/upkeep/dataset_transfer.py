@@ -31,6 +31,8 @@ _OF_THE_STORE = ("config", "snapshot", "other", "prompt", "prompt_hash", "templa
 class DatasetCopy:
     portion: Portion
     target: Storage
+    maker: str
+    """SQL for a `model_id` as the target knows it."""
 
     def run(self) -> tuple[Moves, int]:
         """Also returns the number of new rows."""
@@ -87,8 +89,8 @@ class DatasetCopy:
         name = {"config": ours.config, "snapshot": ours.snapshot}
         moved = [f"{literal(value)} AS {column}" for column, value in name.items()]
 
-        def rows(table: Table, condition: str = "true", blanked: tuple[str, ...] = ()) -> str:
-            terms = ", ".join([*moved, *blanked])
+        def rows(table: Table, condition: str = "true", changed: tuple[str, ...] = ()) -> str:
+            terms = ", ".join([*moved, *changed])
             return f"SELECT * REPLACE ({terms}) FROM stored.{table.name} WHERE {own} AND {condition}"
 
         used, blanked = "true", ()
@@ -102,7 +104,7 @@ class DatasetCopy:
             used = f"(template, template_hash) IN (SELECT (template, template_hash) FROM ({self.portion.templates()}))"
             blanked = _blanked(set(data.rows.columns) - set(shared.rows.columns))
         added += target.append(EXAMPLES, source.sql(rows(EXAMPLES, used, blanked)))
-        runs = rows(SNAPSHOT_RUNS, among("model_id", self.portion.scope.model_ids))
+        runs = rows(SNAPSHOT_RUNS, among("model_id", self.portion.scope.model_ids), (f"{self.maker} AS model_id",))
         added += target.append(SNAPSHOT_RUNS, source.sql(runs))
         renderings = source.sql(f"SELECT template, template_hash FROM stored.renderings WHERE {own} AND {used}")
         return added + self._use(ours, dict(renderings.iter_rows()))

@@ -103,7 +103,10 @@ def _versions_of(name: str, held: list[Version]) -> list[Version]:
     found = [each for each in held if name in (each.config, f"{each.config}@{each.snapshot[:8]}")]
     if not found:
         names = ", ".join(sorted({each.config for each in held})) or "none"
-        raise BadInput(f"The store has no dataset {name!r}. It has: {names}.")
+        raise BadInput(
+            f"The store has no dataset {name!r}. It has: {names}. To remove texts that were stored under no name, "
+            "give them one first: `store.snapshot(load_data(FILE))` in Python."
+        )
     return found
 
 

@@ -7,7 +7,7 @@ from ambiguity_nlu.featurestore.storage.dataset_names import Version, versions
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.upkeep.dataset_runs import cited, run_through
-from ambiguity_nlu.featurestore.upkeep.scope import Scope, among, result_tables
+from ambiguity_nlu.featurestore.upkeep.scope import Scope, among, is_alias_of, result_tables
 from ambiguity_nlu.sql_text import literal
 
 # The last part of a folder's path, under a prefix that no Hub name is mistaken for.
@@ -69,5 +69,5 @@ class Portion:
         # A signature vouches for files on the machine where it was made, and must not vouch for any other.
         return f"""
             SELECT * REPLACE ('' AS signature, if({clashes}, hub_commit, revision) AS revision) FROM stored.aliases
-            WHERE content IN (SELECT left(content, 64) FROM ({models})) AND hub_commit ~ '[0-9a-f]*'
+            WHERE {is_alias_of(models)} AND hub_commit ~ '[0-9a-f]*'
               AND (hub_commit != '' OR NOT ({clashes} OR {self.leaving}))"""

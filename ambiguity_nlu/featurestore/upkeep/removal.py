@@ -20,7 +20,7 @@ from ambiguity_nlu.featurestore.storage.tables.core import (
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.upkeep.asking import ask
 from ambiguity_nlu.featurestore.upkeep.doomed import Doomed
-from ambiguity_nlu.featurestore.upkeep.scope import Names, Scope, listed, model_tables, result_tables
+from ambiguity_nlu.featurestore.upkeep.scope import Names, Scope, is_alias_of, listed, model_tables, result_tables
 
 
 @checked
@@ -110,4 +110,4 @@ def _commit(store: Storage, doomed: Doomed) -> None:
         if doomed.scope.whole_models:
             drop(TEMPLATES, f"(template, template_hash) IN (FROM used_before EXCEPT ({templates_in_use()}))")
         if doomed.scope.whole_models and not doomed.named:
-            drop(ALIASES, f"content NOT IN (SELECT left(content, 64) FROM {rows(MODELS)})")
+            drop(ALIASES, f"NOT {is_alias_of(f'FROM {rows(MODELS)}')}")

@@ -96,6 +96,11 @@ def listed(*given: Names) -> list[str]:
     return [str(name) for names in given for name in ([names] if isinstance(names, str | Path) else names)]
 
 
+def is_alias_of(models: str) -> str:
+    """The condition on `aliases`. A model's content has the digest of its files, and for an adapter that of its base."""
+    return f"content IN (SELECT unnest(regexp_extract_all(content, '[0-9a-f]{{64}}')) FROM ({models}))"
+
+
 def among(column: str, values: Iterable[str]) -> str:
     listed = ", ".join(map(literal, values))
     return f"{column} IN ({listed})" if listed else "true"

@@ -13,6 +13,7 @@ from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.core import ALIASES, MODELS, TEMPLATES
 from ambiguity_nlu.featurestore.upkeep.dataset_transfer import DatasetCopy, under_new_names
+from ambiguity_nlu.featurestore.upkeep.imported_names import new_model_id
 from ambiguity_nlu.featurestore.upkeep.portion import Portion
 from ambiguity_nlu.featurestore.upkeep.scope import Names, Scope, listed, model_tables
 from ambiguity_nlu.featurestore.upkeep.vector_transfer import Fetch, copy_vectors
@@ -53,8 +54,11 @@ def transfer(
         (TEMPLATES, f"FROM stored.templates SEMI JOIN ({portion.templates()}) USING (template, template_hash)"),
     ]
     other_rows = sum(target.append(table, source.sql(query)) for table, query in queries)
-    moves, dataset_rows = DatasetCopy(portion, target).run()
+    maker = new_model_id(portion, target)
+    moves, dataset_rows = DatasetCopy(portion, target, maker).run()
     for table, query in portion.results():
+        if "model_id" in table.columns:
+            query = f"SELECT * REPLACE ({maker} AS model_id) FROM ({query})"
         other_rows += target.append(table, source.sql(under_new_names(table, query, moves)))
     vectors = 0
     for copied in copy_vectors(portion, target, models, fetch):

@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import get_args
 
 import numpy as np
+import pyarrow as pa
 
 from ambiguity_nlu.errors import DamagedStore
 from ambiguity_nlu.featurestore.compute.extraction import Request, record, survey
@@ -32,17 +33,17 @@ Fetch = Callable[[Iterable[int]], None]
 
 def copy_vectors(portion: Portion, target: Storage, models: dict[str, Model], fetch: Fetch | None) -> Iterator[int]:
     """Yields the number of vectors after each commit. For the Hub, a segment holds one layer, to be fetched alone."""
-    for request in _requests(portion, models):
+    for request, lengths in _requests(portion, models):
         for layers in [[layer] for layer in request.layers] if portion.leaving else [request.layers]:
-            yield from _copy(portion.source, target, Request(request.model, request.keys, layers), fetch)
+            yield from _copy(portion.source, target, Request(request.model, request.keys, layers), lengths, fetch)
 
 
-def _requests(portion: Portion, models: dict[str, Model]) -> Iterator[Request]:
-    """The source's keys, as one request for each readout and set of layers."""
+def _requests(portion: Portion, models: dict[str, Model]) -> Iterator[tuple[Request, pa.Array]]:
+    """The source's keys, as one request for each readout and set of layers, with each prompt's length in tokens."""
     templates = {(row["template"], row["template_hash"]): Template.of(row) for row in portion.source.records(TEMPLATES)}
     parts = [field.name for field in fields(Readout)]
     keys = portion.source.sql(
-        f"""SELECT {", ".join(parts)}, prompt, template, template_hash,
+        f"""SELECT {", ".join(parts)}, prompt, template, template_hash, max(length) AS length,
                    list_sort(list_distinct(flatten(list(layers)))) AS layers, min(segment) AS segment, min(row) AS row
             FROM ({portion.keys}) GROUP BY ALL ORDER BY segment, row"""
     )
@@ -59,12 +60,11 @@ def _requests(portion: Portion, models: dict[str, Model]) -> Iterator[Request]:
             raise DamagedStore(f"The source has vectors with the unknown pooling {first['pooling']!r}.")
         first["truncation"] = Truncation.parse(first["truncation"])
         readout = Readout(*(first[part] for part in parts))
-        yield Request(
-            model, Keys.of(readout, rows["prompt"].to_list(), used), model.layers(first["layers"], first["pooling"])
-        )
+        wanted = Keys.of(readout, rows["prompt"].to_list(), used)
+        yield Request(model, wanted, model.layers(first["layers"], first["pooling"])), rows["length"].to_arrow()
 
 
-def _copy(source: Storage, target: Storage, request: Request, fetch: Fetch | None) -> Iterator[int]:
+def _copy(source: Storage, target: Storage, request: Request, lengths: pa.Array, fetch: Fetch | None) -> Iterator[int]:
     missing, model = survey(target, request), request.model
     widths = model.widths(request.keys.readout.pooling)
     with progress(f"Copying {model.name}", len(missing.rows), "prompts") as advance:
@@ -81,7 +81,7 @@ def _copy(source: Storage, target: Storage, request: Request, fetch: Fetch | Non
                         source.folder.segments, places[:, [column]], [layer], widths[layer], model.dtype
                     )
                     vectors[layer] = _finite(selection.rows()[:, 0])
-                commit(target, keys, vectors, places.tokens[:, 0])
+                commit(target, keys, vectors, places.tokens[:, 0], lengths.take(keys.rows))
                 advance(len(keys))
                 yield len(keys) * len(layers)
     record(target, request, missing)

@@ -59,7 +59,7 @@ def test_a_colleague_probes_without_the_model_and_gets_no_other_data(ambi, remot
         "probe",
         "sample",
         "--model",
-        colleague.sql("FROM models")["model_id"].item(),
+        "local/model",
         "--layers",
         "2",
         "--store",
