@@ -16,7 +16,6 @@ Shard = tuple[int, int]
 
 CONNECT_SECONDS = 15
 JOBS_IN_FLIGHT = 1024
-_ONE_MODEL_RUN = threading.Lock()
 
 
 class Workers:
@@ -116,7 +115,6 @@ def _work(function: Callable[[Any], Done], folder: Folder, job: _Opaque) -> Done
     if not folder.exists:
         return StoreError(f"A worker cannot see {folder.path}. Keep the store on a file system that all workers share.")
     try:
-        with _ONE_MODEL_RUN:
-            return function(job.value)
+        return function(job.value)
     except AmbiError as error:
         return error
