@@ -97,7 +97,7 @@ def listed(*given: Names) -> list[str]:
 
 
 def is_alias_of(models: str) -> str:
-    """The condition on `aliases`. A model's content has the digest of its files, and for an adapter that of its base."""
+    """The condition on `aliases`. A model's content has its files' digest, and for an adapter that of its base."""
     return f"content IN (SELECT unnest(regexp_extract_all(content, '[0-9a-f]{{64}}')) FROM ({models}))"
 
 
