@@ -40,7 +40,7 @@ def outgoing(portion: Portion) -> Iterator[str]:
             yield f"  Dataset {version.name}: {len(rows):,} rows, with the columns {', '.join(rows.columns)}."
             if private := [column for column in data.rows.columns if column not in rows.columns]:
                 yield f"    These columns stay here: {', '.join(private)}."
-    yield f"  Size: about {total / 1e6:,.1f} MB."
+    yield f"  Size: about {max(0.1, total / 1e6):,.1f} MB."
 
 
 def _ranges(numbers: list[int]) -> str:
