@@ -128,7 +128,7 @@ def record_overlaps(folder: str | Path) -> None:
     """Put on each card which of its test rows the other configs train on."""
     with FileLock(Path(folder, LOCK)):
         configs = read_manifest(folder)
-        found = overlaps(intact_configs(folder))
+        found = overlaps(intact_configs(folder)) if len(configs) > 1 else {}
         findings: dict[str, dict[str, list[str]]] = {name: {} for name in configs}
         for (name, other), checks in found.items():
             findings[name][other] = [str(check.finding) for check in checks]

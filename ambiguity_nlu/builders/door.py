@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from ambiguity_nlu.builders.audit_checks import audited
 from ambiguity_nlu.builders.built_folder import read_config, read_whole
 from ambiguity_nlu.builders.config_building import build_config, config_items
 from ambiguity_nlu.builders.labels import labelled, with_counts
@@ -67,7 +68,12 @@ class Door:
 
     def open(self, source: Source, kind: Kind | None = None, templated: bool = False) -> Data:
         """One dataset, of which any kind can serve as "prompts". Here a list of strings holds texts."""
-        return self._one(source, kind, lambda part: own_data(part, kind, self.reading, templated), build_config)
+
+        def own(part: Source) -> Data:
+            data = own_data(part, kind, self.reading, templated)
+            return audited(data) if data.kind == "ambiguity" else data
+
+        return self._one(source, kind, own, build_config)
 
     def annotated(self, source: Source) -> Data:
         """Every item with its annotations. Nothing is split, rendered or audited, and no text is needed."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from ambiguity_nlu.builders.record import record_of, votes_of
@@ -80,18 +81,7 @@ def with_counts(data: Data) -> Data:
 
 def _by_difference(items: pl.DataFrame, record: pl.DataFrame, rules: Rules, share_from: int = 2) -> pl.DataFrame:
     """Two annotations agree when they hold the same labels."""
-    single = pl.when(pl.col("labels").list.len() == 1).then(pl.col("labels").list.first())
-    several = record["labels"].list.len().max() not in (None, 1)
-    answer = pl.col("labels").cast(pl.List(pl.String)).list.join("\n") if several else pl.col("single")
-    answers = record.with_columns(single=single).group_by("item", answer.alias("answer"))
-    tally = answers.agg(count=pl.len().cast(pl.Int64), leader=pl.col("single").first())
-    by_item = tally.sort("item", "count", descending=[False, True]).group_by("item")
-    found = by_item.agg(
-        total=pl.col("count").sum(),
-        top=pl.col("count").first(),
-        second=pl.col("count").get(1, null_on_oob=True).fill_null(0),
-        leader=pl.col("leader").first(),
-    )
+    found = _leaders(record)
     total, top, second = pl.col("total"), pl.col("top"), pl.col("second")
     many = total >= MANY_VOTES
     dissent = rules.dissent or (0.4 * total).round().clip(lower_bound=1)
@@ -99,6 +89,30 @@ def _by_difference(items: pl.DataFrame, record: pl.DataFrame, rules: Rules, shar
     disputed = (total >= share_from) & (top / total < rules.ambiguous_below) | ~many & (second >= dissent)
     gold = pl.when(pl.when(many).then(top > second).otherwise(2 * top > total)).then(pl.col("leader").cast(pl.String))
     return items.with_columns(_judged(found, items.height, agreed, disputed, rules, gold.alias("gold")))
+
+
+def _leaders(record: pl.DataFrame) -> pl.DataFrame:
+    """Each annotated item's `total`, the `top` and `second` counts of equal annotations, and the top's one label."""
+    labels = record["labels"]
+    if labels.list.len().max() in (None, 1):
+        single = labels.explode().head(len(labels))
+        answers = single.to_physical().to_numpy().astype(np.int64)
+        names = pl.Series(single.dtype.categories)  # type: ignore[attr-defined]
+    else:
+        answers = labels.cast(pl.List(pl.String)).list.join("\n").rank("dense").to_numpy().astype(np.int64) - 1
+        distinct = labels.gather(np.unique(answers, return_index=True)[1])
+        names = pl.select(pl.when(distinct.list.len() == 1).then(distinct.list.first())).to_series()
+    width = max(len(names), 1)
+    cells, counts = np.unique(record["item"].to_numpy().astype(np.int64) * width + answers, return_counts=True)
+    items = cells // width
+    order = np.argsort(items * (len(labels) + 1) - counts, kind="stable")
+    cells, counts = cells[order], np.append(counts[order], 0)
+    starts = np.flatnonzero(np.diff(items, prepend=-1))
+    has_second = np.diff(starts, append=len(items)) > 1
+    found = {"item": items[starts].astype(np.uint32), "total": np.add.reduceat(counts, starts), "top": counts[starts]}
+    return pl.DataFrame(
+        found | {"second": counts[starts + 1] * has_second, "leader": names.gather(cells[starts] % width)}
+    )
 
 
 def _by_distance(

@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from ambiguity_nlu.builders.assembly import assemble
-from ambiguity_nlu.builders.audit_checks import audited
 from ambiguity_nlu.builders.own.account import say_how_read
 from ambiguity_nlu.builders.own.aligned_files import aligned_table
 from ambiguity_nlu.builders.own.exports import annotation_roles
@@ -31,7 +30,7 @@ def own_data(source: Any, kind: Kind | None, reading: Reading, templated: bool =
     if data.kind != "ambiguity":
         return replace(data, rows=in_split_order(data.rows))
     source = pl.col("source").fill_null(data.name) if "source" in data.rows.columns else pl.lit(data.name)
-    return audited(assemble(replace(data, rows=data.rows.with_columns(source=source)), reading.rules))
+    return assemble(replace(data, rows=data.rows.with_columns(source=source)), reading.rules)
 
 
 def own_items(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from ambiguity_nlu.builders.own.items import Items
@@ -64,7 +65,7 @@ def read_record(roles: Roles, role: str, items: Items, scheme: Scheme, usual_lab
         kept = _each_once(roles, role, record) if by_person else _each_row_once(roles, role, record, items)
         left_out["repeats of an annotation (same item, annotator and label)"] = record.height - kept.height
         record = kept
-    record = record if record["item"].is_sorted() else record.sort("item", maintain_order=True)
+    record = _by_item(record)
     mostly_one = 1 in record["item"].rle().struct.field("len").mode()
     if role == "label" and mostly_one and not roles.one("annotator") and record["labels"].list.len().max() != 1:
         raise BadInput(
@@ -74,6 +75,15 @@ def read_record(roles: Roles, role: str, items: Items, scheme: Scheme, usual_lab
     if role == "label_set" and roles.one("annotator"):
         mostly_one = record["item"].is_unique().all()
     return OwnRecord(role, record, found.task_labels, found.values, found.spellings, mostly_one, left_out)
+
+
+def _by_item(record: pl.DataFrame) -> pl.DataFrame:
+    """Each item's annotations together, in the order of the file."""
+    if record["item"].is_sorted():
+        return record
+    # Sorting the keys themselves is several times faster than a stable sort of their positions.
+    keys = record["item"].to_numpy().astype(np.uint64) << 32 | np.arange(record.height, dtype=np.uint64)
+    return record[np.sort(keys).astype(np.uint32)]
 
 
 def _each_once(roles: Roles, role: str, record: pl.DataFrame) -> pl.DataFrame:
