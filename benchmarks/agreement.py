@@ -1,25 +1,30 @@
 """`ambi agreement` on a million annotations, against a script of pandas and the krippendorff package."""
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import AMBI, command
+from benchmarks.timing import AMBI, alternate, command
 
 ITEMS, VOTES, ANNOTATORS = 200_000, 5, 1000
-# Counts by item are the package's fastest input. It gives no interval, which ours also computes.
+PEER_RESAMPLES = 10
+"""The package gives no interval, and a thousand resamples such as ours would take it minutes."""
+# Counts by item are the package's fastest input.
 PEER = """
-import sys, krippendorff, pandas
+import sys, krippendorff, numpy, pandas
 rows = pandas.read_csv(sys.argv[1], engine="pyarrow", usecols=["id", "label"])
-counts = rows.groupby(["id", "label"]).size().unstack(fill_value=0)
-for level in "nominal", "ordinal", "interval":
-    print(krippendorff.alpha(None, counts.to_numpy(), counts.columns, level))"""
+table = rows.groupby(["id", "label"]).size().unstack(fill_value=0)
+counts, random = table.to_numpy(), numpy.random.default_rng(0)
+for resample in range(1 + int(sys.argv[2])):
+    drawn = counts[random.integers(len(counts), size=len(counts))] if resample else counts
+    for level in "nominal", "ordinal", "interval":
+        print(krippendorff.alpha(None, drawn, table.columns, level))"""
 
 
 def write_ratings(path: Path) -> None:
@@ -37,17 +42,19 @@ def measure() -> list[dict]:
         write_ratings(file := Path(folder, "ratings.csv"))
         ours, theirs = [AMBI, "agreement", file, "--format", "json"], [sys.executable, "-c", PEER, file]
         (summary,) = json.loads(subprocess.check_output(ours, stderr=subprocess.DEVNULL))
-        expected = list(map(float, subprocess.check_output(theirs).split()))
-        runs = [(command(*ours), command(*theirs)) for _ in range(3)]
+        expected = list(map(float, subprocess.check_output([*theirs, "0"]).split()))
+        peers = {"no interval": [*theirs, 0], f"{PEER_RESAMPLES} resamples": [*theirs, PEER_RESAMPLES]}
+        times = alternate({name: partial(command, *words) for name, words in {"ours": ours, **peers}.items()})
     found = [summary[f"alpha_{level}"] for level in ("nominal", "ordinal", "interval")]
     return [
         {
-            "job": "Agreement, a million annotations, whole command",
-            "against": "pandas and krippendorff",
-            "ours_s": statistics.median(own[0] for own, _ in runs),
-            "theirs_s": statistics.median(peer[0] for _, peer in runs),
+            "job": "`ambi agreement`, a million annotations, 1,000 resamples",
+            "against": f"pandas and krippendorff, {name}",
+            "ours_s": times["ours"][0],
+            "theirs_s": times[name][0],
             "target": 2,
             "agree": np.allclose(found, expected),
-            "notes": f"peak {max(own[1] for own, _ in runs) / 1e9:.2f} GB",
+            "notes": f"peak {times['ours'][1] / 1e9:.2f} GB",
         }
+        for name in peers
     ]
