@@ -14,6 +14,7 @@ from ambiguity_nlu.probes import paper, reproduction
 from ambiguity_nlu.probes.reproduction import Reproduction
 from ambiguity_nlu.probes.settings import Form
 from ambiguity_nlu.reports import page, probe_pages
+from ambiguity_nlu.template import Chat
 
 
 @checked
@@ -24,13 +25,13 @@ def reproduce(
     layers: Layers = None,
     combine: int = 1,
     pooling: Pooling | None = None,
-    probe: Form = "mlp",
+    probe: Form | None = None,
     seeds: int = 5,
     seed: int = 0,
     epochs: int | None = None,
     learning_rate: float | None = None,
     average_templates: bool = False,
-    chat: bool = False,
+    chat: bool | Chat = False,
     truncate: bool = False,
     entropy: bool = True,
     report: str | Path | None = None,
@@ -45,7 +46,7 @@ def reproduce(
     datasets = [door.prompted(name, None, (), chat) for name in (paper.REBUILT if rebuilt else paper.RELEASED)]
     run = partial(run_probe, model=store.model(model), layers=layers, combine=combine, pooling=pooling, store=store)
     run = partial(run, probe=probe, seeds=seeds, seed=seed, epochs=epochs, learning_rate=learning_rate)
-    run = partial(run, average_templates=average_templates, truncate=truncate, entropy=entropy)
+    run = partial(run, average_templates=average_templates, truncate=truncate, entropy=entropy, balance=False)
     if not rebuilt:
         # As in the paper: accuracy makes the choices, and pairs that two of its sets share stay in both.
         run = partial(run, select="accuracy", keep_overlap=True)

@@ -1,5 +1,6 @@
 """`ambi probe`, `ambi detect` and `ambi reproduce`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ import click
 
 import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
-from ambiguity_nlu.cli.data_options import data_options
+from ambiguity_nlu.cli.data_options import data_options, scheme_options
 from ambiguity_nlu.cli.options import FOLDER, SHARE, together
 from ambiguity_nlu.cli.output import format_option, show
+from ambiguity_nlu.cli.terminal_table import show_finding
 from ambiguity_nlu.progress import note
 
 LISTS = ("--test-on", "--tune-on")
@@ -39,16 +41,26 @@ def base_rate_option(default: str) -> Any:
 
 
 sweep_options = together(
-    options.model_option(),
     options.layers_option,
     click.option("--combine", type=int, default=1, metavar="K", help="Let the K best layers decide together."),
-    click.option("--probe", type=click.Choice(["mlp", "linear"]), default="mlp", show_default=True, help="Its form."),
+    click.option(
+        "--probe",
+        type=click.Choice(["mlp", "linear", "ridge"]),
+        help="Its form. A ridge probe is linear, and solved under a penalty that validation chooses.  "
+        "[default: mlp for ambiguity, else ridge]",
+    ),
     click.option("--seeds", type=int, default=5, show_default=True, help="Probes trained at each layer."),
     options.seed_option,
-    click.option("--epochs", type=int, help="The most; the best is kept.  [default: 20; 5 if label-free]"),
-    click.option("--learning-rate", type=float, help="At the first step.  [default: 5e-3; 1e-3 if linear]"),
+    click.option(
+        "--epochs", type=int, help="The most epochs to train; the best is kept.  [default: 20; 5 if label-free]"
+    ),
+    click.option(
+        "--learning-rate", type=float, help="The learning rate at the first step.  [default: 5e-3; 1e-3 if linear]"
+    ),
     click.option("--average-templates", is_flag=True, help="Average each row's states over its split's templates."),
-    click.option("--entropy/--no-entropy", default=True, help="The label-entropy baseline, which runs the model."),
+    click.option(
+        "--entropy/--no-entropy", default=True, help="The baselines from the model's own label probabilities."
+    ),
     options.pooling_option,
     options.chat_option,
     options.truncate_option,
@@ -59,6 +71,20 @@ sweep_options = together(
 
 @click.command(cls=ListOptions)
 @click.argument("data", nargs=-1, required=True)
+@options.model_option(multiple=True)
+@click.option(
+    "--target",
+    default="ambiguity",
+    show_default=True,
+    help="What to predict: ambiguity, votes (people's shares of each label), variability (how much people's "
+    "productions differ), or the name of a column of classes or numbers.",
+)
+@click.option(
+    "--target-kind",
+    type=click.Choice(["class", "number"]),
+    help="What that column holds.  [default: as its cells say; a few whole numbers do not say]",
+)
+@click.option("--folds", type=int, metavar="K", help="Cross-validate by group, so that every row is tested once.")
 @click.option("--test-on", multiple=True, metavar="DATA...", help="Also test on these.")
 @click.option(
     "--tune-on", multiple=True, metavar="DATA...", help="Make all choices on these, not on DATA's validation."
@@ -76,56 +102,80 @@ sweep_options = together(
     help="The validation score that chooses the epoch and layer.",
 )
 @click.option("--keep-overlap", is_flag=True, help="Train even on texts that another of the datasets holds out.")
+@click.option("--balance/--no-balance", default=True, help="Train on as many clear as ambiguous rows of your own file.")
+@click.option("--distance", help="For variability, a distance of `ambi variability`.  [default: lexical-1]")
+@click.option(
+    "--samples",
+    type=int,
+    default=10,
+    show_default=True,
+    help="For variability, the model's samples in its baseline; 0 for none.",
+)
+@click.option("--language", help="For variability, the productions' language, such as de.  [default: the data's]")
 @options.template_option
 @data_options
+@scheme_options
 @options.running_options
 def probe(data: tuple[str, ...], template: tuple[str, ...], format_: str, **given: Any) -> None:
-    """Train a probe for ambiguity on each layer of a model, and test it beside baselines.
+    """Train a probe on each layer of a model, and test it beside baselines.
 
-    DATA is a config's name or your own labelled file; several are trained on together. Missing hidden states are
-    computed, and results are kept in the store.
+    DATA is a config's name or your own file; several are trained on together. Several models are each probed,
+    compared, and joined in one probe. Missing hidden states are computed, and results are kept in the store.
 
     \b
     Example:
       ambi probe snli --model google/flan-t5-base --report snli.html --save detector
+      ambi probe chaosnli-snli --target votes --folds 5 --model google/flan-t5-base
     """
     show_result(ambi.probe(data, templates=template, **given), format_)
 
 
 def show_result(result: Any, format_: str) -> None:
-    from ambiguity_nlu.reports import probe_tables
+    from ambiguity_nlu.reports import probe_findings, probe_tables
 
+    names = result.features.study.names("test")
+    tables = (table for name in names for table in probe_tables.all_tables(result, name))
+    _show(result, tables, probe_findings.finding(result), format_)
+
+
+def _show(result: Any, tables: Iterable[tuple[str, Any]], finding: list[str], format_: str) -> None:
     if format_ == "table":
-        for name in result.features.study.names("test"):
-            show(probe_tables.by_method(result, name), format_, probe_tables.heading(result, name))
+        for title, table in tables:
+            show(table, format_, title)
     else:
         show(result.table.drop("position"), format_)
     for text in result.notes:
         note(f"Note: {text}")
+    if format_ == "table":
+        show_finding(finding)
 
 
 @click.command()
 @click.argument("detector", metavar="DIR", type=FOLDER)
 @click.argument("data")
 @base_rate_option("the detector's")
-@click.option("--model", help="Where the detector's model now is. Any other model is refused.")
+@click.option("--model", multiple=True, help="Where a model of the detector now is. Any other is refused. Repeatable.")
+@options.truncate_option
 @data_options
 @format_option
 @options.running_options
 def detect(detector: Path, data: str, format_: str, **given: Any) -> None:
-    """Give each input its probability of being ambiguous.
+    """Score new rows with a saved probe.
 
-    DIR is a detector from `ambi probe --save`. DATA is a config's name or a file with the detector's fields.
+    DIR is a detector from `ambi probe --save`. DATA is a config's name or a file with the detector's fields. Its rows
+    and columns come back in order, with the probability of ambiguity or the detector's other predictions. A row with
+    no text gets no score, and is counted.
 
     \b
     Example:
-      ambi detect detector pairs.csv --format csv
+      ambi detect detector pairs.csv --output scored.csv
     """
     show(ambi.detect(detector, data, **given), format_)
 
 
 @click.command()
 @click.option("--rebuilt", is_flag=True, help="Use snli, mnli-lite and goemotions, not the paper's released splits.")
+@options.model_option()
 @sweep_options
 @options.sources_option
 @options.folder_option
@@ -140,13 +190,11 @@ def reproduce(format_: str, **given: Any) -> None:
       ambi reproduce --model facebook/opt-iml-1.3b --report paper.html
     """
     from ambiguity_nlu.probes.paper import TITLES
-    from ambiguity_nlu.reports import probe_tables
+    from ambiguity_nlu.reports import probe_findings, probe_tables
 
     found = ambi.reproduce(**given)
-    if format_ == "table":
-        for number, title in TITLES.items():
-            show(probe_tables.beside_paper(found, number), format_, f"{title} (accuracy %; * chosen on validation)")
-    else:
-        show(found.table.drop("position"), format_)
-    for text in found.notes:
-        note(f"Note: {text}")
+    tables = (
+        (f"{title} (accuracy %; * chosen on validation)", probe_tables.beside_paper(found, number))
+        for number, title in TITLES.items()
+    )
+    _show(found, tables, probe_findings.reproduction_finding(found), format_)

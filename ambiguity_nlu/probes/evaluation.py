@@ -1,70 +1,176 @@
 """Test metrics: means over seeds, with intervals that resample groups."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from ambiguity_nlu.stats import bootstrap
-from ambiguity_nlu.stats.bootstrap import weighted_auroc
+from ambiguity_nlu.probes.study import Study
+from ambiguity_nlu.probes.targets import Votes
+from ambiguity_nlu.stats import bootstrap, distributions
+from ambiguity_nlu.stats.bootstrap import Statistic, weighted_auroc, weighted_spearman
 from ambiguity_nlu.stats.calibration import calibration_error, sigmoid
 
+HALVES = 20
+"""Random splits of the voters behind the human control."""
+CONTROL_VOTES = 4
+"""What the usual item needs for that control: two votes in each half."""
 
-def entropy(shares: np.ndarray) -> np.ndarray:
-    """In nats, along the last axis, of counts or probabilities."""
-    p = shares / shares.sum(-1, keepdims=True)
-    # Sorted, so that the same votes for other labels give the very same number, and tie.
-    return -np.sort(p * np.log(np.where(p > 0, p, 1))).sum(-1)
+
+class Answers(NamedTuple):
+    """What one method says of each example."""
+
+    values: np.ndarray
+    """[seeds, examples, the target's width]"""
+    log_odds: np.ndarray | None
+    """Of ambiguity [seeds, examples], where the target gives any."""
 
 
 class Tested:
-    """The labelled test rows of one dataset."""
+    """The test rows of one dataset that have the target."""
 
-    def __init__(self, examples: pl.DataFrame, name: str) -> None:
-        rows = examples.with_row_index().filter(config=name, split="test").drop_nulls("label")
-        self.rows = rows["index"].to_numpy()
-        self.labels = rows["label"].to_numpy().astype(np.int64)
+    def __init__(self, study: Study, name: str) -> None:
+        self.target, self.tuned = study.target, study.tuned
+        rows = study.examples.with_row_index().filter(config=name, split="test").drop_nulls(self.target.column)
+        self.examples, self.rows = rows, rows["index"].to_numpy()
+        self.truth = self.target.truth(rows[self.target.column])
         self.groups = rows["group"].rank("dense").to_numpy()
-        self.voted = rows["votes"].list.sum().fill_null(0).to_numpy() > 0
-        self.vote_entropy = np.array([entropy(np.array(votes)) for votes in rows.filter(self.voted)["votes"].to_list()])
+        self.folds = rows["fold"].to_numpy() if study.folds else np.zeros(len(rows))
+        self.labelled = np.flatnonzero(rows["label"].is_not_null())
+        self.labels = rows["label"].fill_null(0).to_numpy().astype(np.int64)
+        self.voted = np.flatnonzero(rows["votes"].list.sum().fill_null(0) > 0)
+        self.vote_entropy = np.zeros(len(rows))
+        self.vote_entropy[self.voted] = [
+            distributions.entropy(np.array(v)) for v in rows["votes"][self.voted].to_list()
+        ]
 
-    def metrics(self, log_odds: np.ndarray, vote_interval: bool) -> dict[str, Any]:
-        """Of one method's log-odds [seeds, examples]."""
+    def metrics(self, method: Answers, vote_interval: bool) -> dict[str, Any]:
+        answers, log_odds = method
         if not len(self.rows):
             return {}
+        row = self._intervals(self._statistics(answers, log_odds))
+        if self.target.kind == "class":
+            row |= _decisions(answers[:, self.rows].argmax(-1), self.truth.argmax(-1))
+        if log_odds is None:
+            return row
         scores = log_odds[:, self.rows].astype(np.float64)
-        flagged, probabilities = scores > 0, sigmoid(scores)
-        right = flagged == self.labels
-        row = {
-            **_bounds("accuracy", bootstrap.mean(right.mean(0), self.groups)),
-            **_bounds("auroc", bootstrap.interval(weighted_auroc(scores, self.labels), self.groups)),
-            "accuracy_sd": right.mean(1).std(ddof=1) if len(right) > 1 else None,
-            "balanced_accuracy": np.mean([right[:, self.labels == label].mean() for label in (0, 1)]),
-            "ece": np.mean([calibration_error(seed, self.labels) for seed in probabilities]),
-            "brier": np.square(probabilities - self.labels).mean(),
-            "constant": bool((flagged.all(1) | ~flagged.any(1)).any()),
-        }
-        if len(set(self.vote_entropy)) > 1:
-            seeds = [bootstrap.weighted_spearman(seed[self.voted], self.vote_entropy) for seed in scores]
-            # With one group there is no resampling, and so no interval.
-            groups = self.groups[self.voted] * vote_interval
-            found = bootstrap.interval(lambda weights: np.mean([seed(weights) for seed in seeds], axis=0), groups)
-            row |= _bounds("vote_spearman", found)
+        if self.tuned and len(self.labelled):
+            probabilities, labels = sigmoid(scores[:, self.labelled]), self.labels[self.labelled]
+            row |= _decisions(scores[:, self.labelled] > 0, labels)
+            row["ece"] = np.mean([calibration_error(seed, labels) for seed in probabilities])
+            row["brier"] = np.square(probabilities - labels).mean()
+        if len(set(self.vote_entropy[self.voted])) > 1:
+            spearman = self._ranked(_spearman, scores, self.vote_entropy, self.voted)
+            row |= self._intervals({"vote_spearman": spearman}, resampled=vote_interval)
         return row
 
-    def difference(self, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
-        """The first method's accuracy and AUROC less the second's, on the same resamples."""
+    def difference(self, first: Answers, second: Answers) -> dict[str, Any]:
+        """The first method's metrics less the second's, on the same resamples."""
         if not len(self.rows):
             return {}
-        pair = first[:, self.rows], second[:, self.rows]
-        right = [((scores > 0) == self.labels).mean(0) for scores in pair]
-        area = [weighted_auroc(scores, self.labels) for scores in pair]
+        ours, theirs = self._statistics(*first), self._statistics(*second)
+        return self._intervals({name: partial(_less, ours[name], theirs[name]) for name in ours if name in theirs})
+
+    def human_control(self) -> dict[str, Any]:
+        """Half of each item's voters against the others. A half can miss a label, so KL would be infinite."""
+        votes = np.array(self.examples["votes"].to_list()).round().astype(np.int64)
+        if np.median(votes.sum(1)) < CONTROL_VOTES:
+            return {}
+        enough = np.flatnonzero(votes.sum(1) > 1)
+        distances = self._distances(*distributions.split_halves(votes[enough], HALVES))
+        finite = {name: values for name, values in distances.items() if name not in ("kl", "cross_entropy")}
+        return self._intervals({name: _mean(values, enough) for name, values in finite.items()})
+
+    def _statistics(self, answers: np.ndarray, log_odds: np.ndarray | None) -> dict[str, Statistic]:
+        answers, every, found = answers[:, self.rows].astype(np.float64), np.arange(len(self.rows)), {}
+        if self.target.kind == "number":
+            found["spearman"] = self._ranked(_spearman, answers[..., 0], self.truth[:, 0], every)
+            found["r2"] = partial(_r2, np.square(answers - self.truth)[..., 0].mean(0), self.truth[:, 0])
+        elif self.target.kind == "class":
+            found["accuracy"] = _mean(answers.argmax(-1) == self.truth.argmax(-1), every)
+            found["cross_entropy"] = _mean(
+                distributions.cross_entropy(self.truth, distributions.softmax(answers)), every
+            )
+        elif isinstance(self.target, Votes):
+            distances = self._distances(self.truth, distributions.softmax(answers))
+            found |= {name: _mean(values, every) for name, values in distances.items()}
+        if log_odds is not None and len(set(self.labels[self.labelled])) == 2:
+            scores = log_odds[:, self.rows].astype(np.float64)
+            found["auroc"] = self._ranked(weighted_auroc, scores, self.labels, self.labelled)
+            if self.tuned:
+                found["accuracy"] = _mean(((scores > 0) == self.labels)[:, self.labelled], self.labelled)
+        return found
+
+    def _distances(self, human: np.ndarray, model: np.ndarray) -> dict[str, np.ndarray]:
+        measures = distributions.jsd, distributions.kl, distributions.total_variation, distributions.cross_entropy
+        found = {measure.__name__: measure(human, model) for measure in measures}
+        if self.target.positions:
+            found["wasserstein"] = distributions.scale_distance(human, model, np.array(self.target.positions))
+        return found
+
+    def _ranked(
+        self,
+        make: Callable[[np.ndarray, np.ndarray], Statistic],
+        scores: np.ndarray,
+        truth: np.ndarray,
+        rows: np.ndarray,
+    ) -> Statistic:
+        """A statistic of ranks, as its mean over folds: each fold's probe is calibrated apart from the others."""
+        parts = [rows[self.folds[rows] == fold] for fold in np.unique(self.folds[rows])]
+        made = [(make(scores[:, part], truth[part]), part) for part in parts]
+
+        def mean_over_folds(weights: np.ndarray) -> np.ndarray:
+            values = np.array([statistic(weights.take(part, axis=1)) for statistic, part in made])
+            return np.asarray(np.nansum(values, axis=0) / np.isfinite(values).sum(0))
+
+        return mean_over_folds
+
+    def _intervals(self, statistics: dict[str, Statistic], resampled: bool = True) -> dict[str, float | None]:
+        if not statistics:
+            return {}
+        # With one group there is no resampling, and so no interval.
+        found = bootstrap.interval(
+            lambda weights: np.stack([each(weights) for each in statistics.values()], axis=1), self.groups * resampled
+        )
         return {
-            **_bounds("accuracy", bootstrap.mean(right[0] - right[1], self.groups)),
-            **_bounds("auroc", bootstrap.interval(lambda weights: area[0](weights) - area[1](weights), self.groups)),
+            name + end: float(value) if np.isfinite(value) else None
+            for end, values in zip(("", "_low", "_high"), found, strict=True)
+            for name, value in zip(statistics, values, strict=True)
         }
 
 
-def _bounds(name: str, found: bootstrap.Interval) -> dict[str, float | None]:
-    ends = zip(("", "_low", "_high"), found, strict=True)
-    return {name + end: None if np.isnan(value) else float(value) for end, value in ends}
+def _mean(values: np.ndarray, rows: np.ndarray) -> Statistic:
+    """Of values [seeds, these rows]."""
+    each = values.mean(0)
+
+    def mean(weights: np.ndarray) -> np.ndarray:
+        own = weights.take(rows, axis=1)
+        return np.asarray(own @ each / own.sum(1))
+
+    return mean
+
+
+def _spearman(scores: np.ndarray, truth: np.ndarray) -> Statistic:
+    """The mean over seeds, where one answer for every row counts as no correlation."""
+    seeds = [weighted_spearman(seed, truth) for seed in scores if np.ptp(seed)]
+    return lambda weights: sum((seed(weights) for seed in seeds), np.zeros(len(weights))) / len(scores)
+
+
+def _r2(squared_errors: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    apart = truth - truth.mean()
+    return np.asarray(1 - weights @ squared_errors / (weights @ apart**2 - (weights @ apart) ** 2 / weights.sum(1)))
+
+
+def _less(first: Statistic, second: Statistic, weights: np.ndarray) -> np.ndarray:
+    return np.asarray(first(weights) - second(weights))
+
+
+def _decisions(decided: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    """Of each seed's classes [seeds, rows]."""
+    right = decided == classes
+    return {
+        "accuracy_sd": right.mean(1).std(ddof=1) if len(right) > 1 else None,
+        "balanced_accuracy": np.mean([right[:, classes == each].mean() for each in np.unique(classes)]),
+        "constant": bool((decided == decided[:, :1]).all(1).any()),
+    }

@@ -15,7 +15,7 @@ from ambiguity_nlu.probes.paper import (
     Experiment,
     best_published,
 )
-from ambiguity_nlu.probes.sweep import ProbeResult
+from ambiguity_nlu.probes.results import ProbeResult
 from ambiguity_nlu.progress import note
 
 
@@ -32,6 +32,11 @@ class Reproduction:
     @property
     def notes(self) -> list[str]:
         return list(dict.fromkeys(text for result in self.results.values() for text in result.notes))
+
+    def _repr_html_(self) -> str:
+        with pl.Config(tbl_rows=-1, float_precision=3):
+            chosen = self.table.filter(method="chosen")
+            return chosen.select("table", "trained_on", "tested_on", "accuracy", "best_shortcut", "paper")._repr_html_()
 
 
 def reproduce(

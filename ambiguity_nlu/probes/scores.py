@@ -1,58 +1,43 @@
-"""One method's output on a study, and its place in the store."""
+"""One method's answers on a study."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from ambiguity_nlu.featurestore.storage.tables.probe_results import PROBE_SCORES
-from ambiguity_nlu.featurestore.store import FeatureStore
 from ambiguity_nlu.probes.study import Study
-from ambiguity_nlu.stats.calibration import platt, selection_score
+from ambiguity_nlu.probes.targets import Line
 
 
 @dataclass(frozen=True)
 class Scores:
-    log_odds: np.ndarray
-    """float32 [seeds, examples], calibrated on validation."""
+    answers: np.ndarray
+    """float32 [seeds, examples, the target's width], calibrated on validation."""
     validation_score: float | None = None
     """The mean over seeds. Higher is better."""
     epoch: float | None = None
     lambda_: float | None = None
+    """The weight in the label-free loss, or a ridge probe's penalty."""
+
+
+def validation_line(raw: np.ndarray, study: Study) -> Line:
+    """What calibrates raw answers [seeds, examples, width]. It changes nothing where validation has no labels."""
+    if not study.tuned:
+        return np.ones((len(raw), 1, 1)), np.zeros((len(raw), 1, 1))
+    return study.target.calibration(raw[:, study.rows("validation")].astype(np.float64), study.truth("validation"))
 
 
 def calibrated(raw: np.ndarray, study: Study, select: str) -> Scores:
-    """Scores from anything [seeds, examples] that grows with ambiguity."""
-    validation, labels = study.rows("validation"), study.labels("validation")
-    if labels is None:
-        return Scores(raw.astype(np.float32))
-    raw = raw.astype(np.float64)
-    slope, offset = platt(raw[:, validation], labels)
-    score = selection_score(raw[:, validation], labels, select).mean()
-    return Scores((slope * raw + offset).astype(np.float32), float(score))
+    """Scores from anything [seeds, examples, width] that grows with the target."""
+    raw, score = raw.astype(np.float64), None
+    slope, offset = validation_line(raw, study)
+    if study.tuned:
+        score = float(study.target.score(raw[:, study.rows("validation")], study.truth("validation"), select).mean())
+    return Scores((slope * raw + offset).astype(np.float32), score)
 
 
-def combined(layers: Sequence[Scores], study: Study, select: str) -> Scores:
-    """The probe over several layers: the mean of their log-odds, seed by seed."""
-    if len(layers) == 1:
-        return layers[0]
-    return calibrated(np.mean([layer.log_odds for layer in layers], axis=0), study, select)
-
-
-def stored_scores(store: FeatureStore, sweep_id: str) -> dict[str, Scores]:
-    """By method."""
-    rows = store.lookup(PROBE_SCORES, pl.DataFrame({"sweep_id": [sweep_id]}))
-    return {
-        row["method"]: Scores(
-            values.to_numpy().reshape(row["seeds"], -1), row["validation_score"], row["epoch"], row["loss_weight"]
-        )
-        for row, values in zip(rows.drop("log_odds").iter_rows(named=True), rows["log_odds"], strict=True)
-    }
-
-
-def keep_scores(store: FeatureStore, sweep_id: str, model_id: str, method: str, scores: Scores) -> None:
-    if store.writable:
-        row = {"sweep_id": sweep_id, "model_id": model_id, "method": method, "seeds": len(scores.log_odds)}
-        row |= {"validation_score": scores.validation_score, "epoch": scores.epoch, "loss_weight": scores.lambda_}
-        store.append(PROBE_SCORES, pl.DataFrame([row]).with_columns(log_odds=pl.Series([scores.log_odds.ravel()])))
+def combined(probes: Sequence[Scores], study: Study, select: str) -> Scores:
+    """Several probes as one: the mean of their answers, seed by seed."""
+    if len(probes) == 1:
+        return probes[0]
+    return calibrated(np.mean([probe.answers for probe in probes], axis=0), study, select)

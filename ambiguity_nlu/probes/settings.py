@@ -10,20 +10,21 @@ MAX_EPOCHS = 1000
 LAMBDAS = (0.3, 0.5, 0.7)
 UNTUNED_LAMBDA = 0.5
 """For data with no ambiguity label to tune on."""
-Form = Literal["mlp", "linear"]
+Form = Literal["mlp", "linear", "ridge"]
 Criterion = Literal["auroc", "accuracy"]
 
 
 @dataclass(frozen=True)
 class Settings:
     probe: Form = "mlp"
+    """`ridge` is linear too, but is solved under a penalty on its weights, with no epochs and no randomness."""
     label_free: bool = False
     """Train on task labels alone, with Equation 1 of the paper."""
     lambdas: tuple[float, ...] = ()
     """Weights of the task term in that loss, to choose among on validation. Empty means LAMBDAS."""
     seeds: int = 5
     seed: int = 0
-    """The first seed. The others count up from it."""
+    """The first seed. The others count up from it. A ridge probe uses them only to shuffle labels for its control."""
     epochs: int | None = None
     """None means 20, and 5 for the label-free loss, whose signal fades as the probe learns its labels."""
     learning_rate: float | None = None
@@ -39,6 +40,7 @@ class Settings:
             "the learning rate must be between 0 and 1": self.learning_rate is None or 0 < self.learning_rate < 1,
             "each lambda must be between 0 and 1": all(0 < value < 1 for value in self.lambdas),
             "lambda belongs to the label-free loss, so add --label-free": self.label_free or not self.lambdas,
+            "the label-free loss needs --probe mlp or linear": not (self.label_free and self.probe == "ridge"),
         }
         for rule, holds in rules.items():
             if not holds:

@@ -14,13 +14,15 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from ambiguity_nlu.probes.targets import Target
+
 BATCH = 64
 WEIGHT_DECAY = 0.01
 
 
 @dataclass(frozen=True)
 class Networks:
-    """Stacked networks with ReLU between their layers. The last output stands for "ambiguous"."""
+    """Stacked networks with ReLU between their layers."""
 
     weights: list[Tensor]
     """For each layer, [networks, inputs, outputs]."""
@@ -70,6 +72,11 @@ def log_odds(logits: Tensor) -> np.ndarray:
     return (logits[..., -1] - logits[..., :-1].logsumexp(-1)).cpu().numpy().astype(np.float64)
 
 
+def raw_answers(logits: Tensor, target: Target) -> np.ndarray:
+    """[networks, rows, the target's width], before calibration."""
+    return log_odds(logits)[..., None] if target.kind == "ambiguity" else logits.cpu().numpy().astype(np.float64)
+
+
 def label_free_loss(logits: Tensor, targets: Tensor, lambda_: float) -> Tensor:
     """Equation 1 of Park and Kim (2025) for each row, with one-hot task labels as `targets`."""
     log_p = logits.log_softmax(-1)
@@ -78,7 +85,9 @@ def label_free_loss(logits: Tensor, targets: Tensor, lambda_: float) -> Tensor:
 
 
 def loss_gradient(logits: Tensor, targets: Tensor, lambda_: float | None) -> Tensor:
-    """By the logits: of cross-entropy, or of `label_free_loss` when there is a lambda."""
+    """By the logits: of cross-entropy, of `label_free_loss` given a lambda, or of half a lone output's square error."""
+    if logits.shape[-1] == 1:
+        return logits - targets
     log_p = logits.log_softmax(-1)
     p = log_p.exp()
     if lambda_ is None:

@@ -17,6 +17,7 @@ def tsne(features: Features, layers: Sequence[int]) -> pl.DataFrame:
     """`layer`, `kind`, `ambiguous`, `x` and `y` for a sample of the first dataset's rows.
 
     Clear rows are named by their task label. Where that is NLI's, the ambiguous rows are those labelled entailment.
+    For another column, rows are named by their class, or by the third of the numbers that they fall in.
     """
     store, points = features.store, _points(features.study.examples)
     key = {"points_id": features.id_with("tsne", MAX_POINTS), "model_id": features.model.id}
@@ -25,7 +26,7 @@ def tsne(features: Features, layers: Sequence[int]) -> pl.DataFrame:
     with progress("t-SNE", len(missing), "layers") as advance:
         for layer in missing:
             x, y = _embed(features, layer, points["index"].to_list()).T.tolist()
-            known[layer] = key | {"layer": layer, "x": x, "y": y}
+            known[layer] = key | {"layer": layer, "x": x, "y": y, "snapshots": list(features.snapshots.values())}
             advance(1)
     if store.writable:
         store.append(PROBE_TSNE, [known[layer] for layer in missing])
@@ -37,6 +38,10 @@ def tsne(features: Features, layers: Sequence[int]) -> pl.DataFrame:
 
 def _points(examples: pl.DataFrame) -> pl.DataFrame:
     rows = examples.with_row_index().filter(config=examples["config"][0])
+    if "target" in rows.columns:
+        rows = rows.with_columns(
+            label=None, gold=_thirds(rows["target"]) if rows["target"].dtype.is_float() else "target"
+        )
     ambiguous, gold = pl.col("label").eq_missing(1), pl.col("gold")
     if rows.filter(ambiguous, gold == "entailment").height:
         rows = rows.filter(~ambiguous | (gold == "entailment"))
@@ -48,6 +53,11 @@ def _points(examples: pl.DataFrame) -> pl.DataFrame:
     kind = pl.when(ambiguous).then(pl.lit(name)).otherwise(task_label.fill_null("other" if len(counts) else "clear"))
     picked = np.sort(np.random.default_rng(0).permutation(len(rows))[:MAX_POINTS])
     return rows[picked].select("index", kind=kind, ambiguous=ambiguous)
+
+
+def _thirds(values: pl.Series) -> pl.Series:
+    third = ((values.rank() - 0.5) * 3 / len(values)).cast(pl.Int64)
+    return third.replace_strict({0: "1: lowest third", 1: "2: middle third", 2: "3: highest third"})
 
 
 def _embed(features: Features, layer: int, rows: list[int]) -> np.ndarray:

@@ -1,20 +1,36 @@
 """The pages of `ambi probe` and `ambi reproduce`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ambiguity_nlu.probes.paper import TITLES
 from ambiguity_nlu.probes.reproduction import Reproduction
-from ambiguity_nlu.probes.sweep import ProbeResult
-from ambiguity_nlu.reports import page, probe_figures, probe_tables
+from ambiguity_nlu.probes.results import ProbeResult
+from ambiguity_nlu.probes.together import short_names
+from ambiguity_nlu.reports import page, probe_figures, probe_findings, probe_tables
 from ambiguity_nlu.reports.page import Block, Caution, Section
 
-READING = (
-    "Epochs, layers and thresholds are chosen on validation rows. A difference such as 'chosen - final' is paired: "
-    "both sides see the same resamples. ECE is the expected calibration error, and vote ρ is Spearman's correlation "
-    "with the entropy of human votes. 'constant' marks a method that gave all rows one class, for some seed."
+TERMS = {
+    "ambiguity": "AUROC is the chance that an ambiguous row scores above a clear one. ECE is the expected calibration "
+    "error, and vote ρ is Spearman's correlation with the entropy of people's votes.",
+    "votes": "JSD is the Jensen-Shannon distance between people's shares and the predicted ones, and KL is their "
+    "Kullback-Leibler divergence. Like total variation, Wasserstein distance and cross-entropy, they are lower for a "
+    "better prediction. AUROC is the chance that an ambiguous row scores above a clear one.",
+    "class": "Balanced accuracy is the mean over classes of their accuracies. Cross-entropy is lower for better "
+    "probabilities.",
+    "number": "Spearman's correlation compares ranks, and R² is the share of the variance that is predicted.",
+}
+PAIRED = (
+    "A difference is paired: both sides see the same resamples of the test rows. 'Shuffled labels' is the same probe "
+    "trained on shuffled targets, and 'constant' marks a method that gave all rows one class, for some seed."
 )
+ENDS = {
+    "ambiguity": ("most ambiguous", "least ambiguous"),
+    "votes": ("most divided", "least divided"),
+    "class": ("most doubtful", "least doubtful"),
+    "number": ("highest", "lowest"),
+}
 
 
 def write_probe(
@@ -24,33 +40,38 @@ def write_probe(
     detector: Mapping[str, Any] | None = None,
 ) -> list[Path]:
     """`alone` are the same probe trained on each dataset by itself. `detector` is a saved detector's `about`."""
-    study = result.features.study
-    sections: list[Section] = []
-    tuned, names = study.labels("validation") is not None, study.names("test")
-    scored = [name for name in names if result.row("chosen", name)["test_rows"]]
+    study, members = result.features.study, result.members or [result]
+    names, models = study.names("test"), short_names(members)
+    scored = [name for name in names if result.row(tested_on=name)["test_rows"]]
+    cautions = [Caution(note) for note in result.notes if note not in study.notes]
+    sections = [Section("Cautions", cautions)] if cautions else []
     for name in scored or names[:1]:
-        blocks: list[Block] = [f"{probe_tables.heading(result, name)}."]
-        blocks += [] if sections else map(Caution, result.notes)
-        blocks += [probe_figures.layer_curve(result, name), probe_tables.by_method(result, name)]
-        if scored and not sections:
-            blocks.append(READING)
-        if scored and tuned:
-            blocks.append(probe_figures.reliability(result, name))
-        sections.append(Section(f"Layers and baselines: {name}", blocks))
+        if result.members and scored:
+            blocks = [probe_figures.model_intervals(result, name), *_titled(probe_tables.of_models(result, name))]
+            sections.append(Section(f"The models together on {name}", blocks))
+        for model, member in zip(models, members, strict=True):
+            blocks = [probe_figures.layer_curve(member, name), *_titled(probe_tables.of_one_model(member, name))]
+            sections.append(Section(f"The layers of {model} on {name}", blocks))
     if scored:
-        hint = ["--test-on adds a column for each other dataset."] * (len(scored) == 1)
-        sections.append(Section("Transfer", [probe_figures.transfer_matrix([*alone, result]), *hint]))
+        sections.append(Section("How to read the tables", [TERMS[study.target.kind], PAIRED]))
+    if scored and study.tuned:
+        sections.append(Section("Calibration", [probe_figures.reliability(result, name) for name in scored]))
+    if len(scored) > 1:
+        sections.append(Section("Transfer", [probe_figures.transfer_matrix([*alone, result])]))
     if detector:
-        sections.append(Section("Detector", [probe_tables.detector_summary(detector)]))
-    sections.append(Section("The states", [probe_figures.tsne_panels(result)]))
+        sections.append(Section("The saved detector", [probe_findings.detector_summary(detector)]))
+    sections.append(Section("The states", [probe_figures.tsne_panels(member) for member in members]))
     for name in names:
-        blocks = [
-            "The test rows that the chosen probe finds most ambiguous:",
-            probe_tables.extremes(result, name, True),
-        ]
-        blocks += ["And least ambiguous:", probe_tables.extremes(result, name, False)]
-        sections.append(Section(f"Examples: {name}", blocks))
-    return page.write(path, f"Ambiguity in the layers of {result.features.model.name}", sections)
+        blocks = []
+        for most, end in zip((True, False), ENDS[study.target.kind], strict=True):
+            blocks += [f"The test rows that the probe finds {end}:", probe_tables.extremes(result, name, most)]
+        sections.append(Section(f"Examples from {name}", blocks))
+    title = f"Probing {' and '.join(models)} for {study.target.name}"
+    return page.write(path, title, sections, probe_findings.finding(result), probe_findings.about(result))
+
+
+def _titled(tables: Iterable[probe_tables.Titled]) -> list[Block]:
+    return [block for titled in tables for block in titled]
 
 
 def write_reproduction(path: str | Path, reproduction: Reproduction) -> list[Path]:
@@ -69,4 +90,6 @@ def write_reproduction(path: str | Path, reproduction: Reproduction) -> list[Pat
     supervised = [result for experiment, result in results.items() if not experiment.label_free]
     sections.append(Section("Transfer", [probe_figures.transfer_matrix(supervised)]))
     sections.append(Section("Figure 1: the states", [probe_figures.tsne_panels(first)]))
-    return page.write(path, f"Park and Kim (2025) with {first.features.model.name}", sections)
+    on_all = next(result for experiment, result in results.items() if experiment.table == 6)
+    finding, about = probe_findings.reproduction_finding(reproduction), probe_findings.about(on_all)
+    return page.write(path, f"Park and Kim (2025) with {first.features.model.name}", sections, finding, about)

@@ -1,123 +1,182 @@
 """Probe results as people read them, in the terminal and on the page alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from ambiguity_nlu.probes.reproduction import Reproduction
-from ambiguity_nlu.probes.sweep import ProbeResult
+from ambiguity_nlu.probes.results import ProbeResult
+from ambiguity_nlu.probes.sweep import OWN_RIVALS
+from ambiguity_nlu.probes.together import short_names
+from ambiguity_nlu.reports import probe_words as words
+from ambiguity_nlu.reports.probe_words import Row, number, with_interval
 
-Row = Mapping[str, Any]
-
-
-def chosen_layers(result: ProbeResult) -> str:
-    return f"layer{'s' * (len(result.layers) > 1)} {', '.join(map(str, sorted(result.layers)))}"
-
-
-def heading(result: ProbeResult, tested_on: str) -> str:
-    settings, row = result.settings, result.row("chosen", tested_on)
-    probe = f"{'label-free ' * settings.label_free}{'MLP' if settings.probe == 'mlp' else 'linear'} probe"
-    seeds = f"mean of {settings.seeds} seeds" if settings.seeds > 1 else "one seed"
-    tested = f"tested on {row['test_rows']:,} rows of {tested_on} ({seeds}, 95% intervals)"
-    return f"{result.features.model.name}: {probe} trained on {row['trained_on']}, " + (
-        tested if row["test_rows"] else f"with no ambiguity labels in {tested_on} to test it on"
-    )
+Titled = tuple[str, pl.DataFrame]
 
 
-def by_method(result: ProbeResult, tested_on: str) -> pl.DataFrame:
-    """Each layer, the chosen probe, the baselines, and the paired differences."""
-    tuned = result.features.study.labels("validation") is not None
-    criterion = {"auroc": "AUROC", "accuracy": "accuracy"}[result.settings.select] if tuned else "loss"
-    table = result.table.filter(tested_on=tested_on)
-    lopsided = abs((result.row("majority", tested_on)["accuracy"] or 0.5) - 0.5) > 0.02
-    rows = [
-        {
-            "method": f"chosen: {chosen_layers(result)}" if row["method"] == "chosen" else row["method"],
-            f"validation {criterion}": _number(row["validation_score"], 1 if tuned else -1),
-            "accuracy %": _bounded(row, "accuracy"),
-            "balanced %": _number(row["balanced_accuracy"], 100, 1) if lopsided else None,
-            "AUROC": _bounded(row, "auroc"),
-            "ECE": _number(row["ece"]),
-            "vote ρ": _number(row["vote_spearman"], digits=2),
-            "lambda": _number(row["loss_weight"], digits=2),
-            "remark": _remark(row),
-        }
-        for row in table.iter_rows(named=True)
-    ]
-    shortcut, accuracy = result.features.study.best_shortcut(tested_on)
+def all_tables(result: ProbeResult, tested_on: str) -> Iterator[Titled]:
+    """Each model's tables, then those of the models together."""
+    for member in result.members or [result]:
+        yield from of_one_model(member, tested_on)
+    if result.members:
+        yield from of_models(result, tested_on)
+
+
+def of_one_model(result: ProbeResult, tested_on: str) -> Iterator[Titled]:
+    study, settings = result.features.study, result.settings
+    rows = result.table.filter(tested_on=tested_on).to_dicts()
+    methods = [row | {"name": _name(result, row)} for row in rows if " - " not in row["method"]]
+    shortcut, accuracy = study.best_shortcut(tested_on)
+    table = _main(result, methods, tested_on)
     if shortcut and result.row("chosen", tested_on)["accuracy"] is not None:
-        column = "balanced %" if lopsided else "accuracy %"
-        rows.append({"method": "best shortcut of the audit", column: _number(accuracy, 100, 1), "remark": shortcut})
-    return _without_blank_columns(rows)
+        column = words.heading("balanced_accuracy" if _lopsided(result, tested_on) else "accuracy")
+        table.append({"method": "best shortcut of the audit", column: number(accuracy, "accuracy")})
+
+    form = "label-free " * settings.label_free + ("MLP" if settings.probe == "mlp" else settings.probe)
+    seeds = f" Figures are means of {settings.seeds} seeds." * (settings.seeds > 1 and settings.probe != "ridge")
+    tested = f"tested on {words.tested_rows(result, tested_on)}"
+    title = (
+        f"{result.features.model.name}: {form} probe of {study.target.name}, trained on {rows[0]['trained_on']}, "
+        f"{tested if rows[0]['test_rows'] else f'with no ambiguity labels in {tested_on} to test it on'}.{seeds} "
+        f"Brackets hold 95% intervals, and * marks a choice by validation {words.criterion(result)[0]}."
+    )
+    yield title, _without_blank_columns(table)
+    yield from _after_main(result, [row for row in methods if row["layer"] is None], rows)
 
 
-def beside_paper(reproduction: Reproduction, number: int) -> pl.DataFrame:
+def of_models(result: ProbeResult, tested_on: str) -> Iterator[Titled]:
+    methods = []
+    for name, member in zip(short_names(result.members), result.members, strict=True):
+        for row in member.table.filter(tested_on=tested_on).to_dicts():
+            if row["method"] == "chosen" or (row["method"] in OWN_RIVALS and row["method"] != "own probabilities"):
+                methods.append(row | {"name": name if row["method"] == "chosen" else f"  {row['method']}"})
+    joint = result.table.filter(run_id=result.row()["run_id"], tested_on=tested_on).to_dicts()
+    methods.append(joint[0] | {"name": "together"})
+    title = f"Each model's chosen probe, and the models together, on {words.tested_rows(result, tested_on)}."
+    yield title, _without_blank_columns(_main(result, methods, tested_on))
+    yield from _after_main(result, methods, joint)
+
+
+def _main(result: ProbeResult, methods: Sequence[Row], tested_on: str) -> list[dict[str, Any]]:
+    target, sign = result.features.study.target, words.criterion(result)[1]
+    bounded, plain = list(target.headline), []
+    if target.kind == "ambiguity":
+        bounded, plain = (
+            ["accuracy", "auroc"],
+            ["balanced_accuracy" if _lopsided(result, tested_on) else "vote_spearman"],
+        )
+        plain += [] if result.settings.label_free else ["ece"]
+    elif target.kind == "votes":
+        bounded, plain = ["jsd"], ["kl", "wasserstein" if target.positions else "total_variation", "cross_entropy"]
+    elif target.kind == "class":
+        plain = ["balanced_accuracy"]
+    return [
+        {"method": row["name"], "validation": number(row["validation_score"] and sign * row["validation_score"])}
+        | {words.heading(metric): with_interval(row, metric) for metric in bounded}
+        | {words.heading(metric): number(row[metric], metric) for metric in plain}
+        | {"lambda": number(row["loss_weight"]) if result.settings.label_free else None}
+        for row in methods
+    ]
+
+
+def _after_main(result: ProbeResult, methods: Sequence[Row], rows: Sequence[Row]) -> Iterator[Titled]:
+    """Ambiguity as it follows from predicted votes, and the paired differences."""
+    target = result.features.study.target
+    metrics = ["accuracy", "auroc"] if target.kind == "ambiguity" else list(target.headline)
+    if target.kind == "votes" and (derived := [row for row in methods if row["auroc"] is not None]):
+        table = [
+            {"method": row["name"]}
+            | {words.heading(metric): with_interval(row, metric) for metric in ("accuracy", "auroc")}
+            | {words.heading(metric): number(row[metric], metric) for metric in ("balanced_accuracy", "ece")}
+            for row in derived
+            if row["method"] not in ("uniform", "training prior")
+        ]
+        yield "Ambiguity as it follows from those votes, on the rows that are clear or ambiguous.", pl.DataFrame(table)
+        metrics = ["jsd", "auroc"] if result.members else ["jsd", "kl", "auroc"]
+    ours = f"{result.method} - "
+    for title, column, mine in (
+        ("Each model's probe less the first model's, with paired intervals.", "difference", False),
+        (f"The {'joint' if result.members else 'chosen'} probe less each rival, with paired intervals.", "rival", True),
+    ):
+        table = [
+            {column: row["method"].removeprefix(ours)}
+            | {words.heading(name): with_interval(row, name) for name in metrics}
+            for row in rows
+            if " - " in row["method"] and row["method"].startswith(ours) == mine and row["test_rows"]
+        ]
+        if table:
+            yield title, _without_blank_columns(table)
+
+
+def _lopsided(result: ProbeResult, tested_on: str) -> bool:
+    return abs((result.row("majority", tested_on)["accuracy"] or 0.5) - 0.5) > 0.02
+
+
+def _name(result: ProbeResult, row: Row) -> str:
+    if row["method"] == "chosen":
+        return (
+            "chosen"
+            if result.features.study.folds or len(result.layers) > 3
+            else f"chosen: {words.chosen_layers(result)}"
+        )
+    return f"{row['method']}{' *' * row['chosen']}{' (constant)' * _collapsed(result, row)}"
+
+
+def _collapsed(result: ProbeResult, row: Row) -> bool:
+    decides = result.features.study.target.kind != "votes" and row["method"] not in ("majority", "training prior")
+    return bool(row["constant"]) and decides
+
+
+def beside_paper(reproduction: Reproduction, table: int) -> pl.DataFrame:
     """One of the paper's tables: a row for each method and a column for each test set, in percent."""
     rows: dict[str, dict[str, str | None]] = {}
-    part = reproduction.table.filter(table=number)
-    for row in part.iter_rows(named=True):
+    part, any_result = reproduction.table.filter(table=table), next(iter(reproduction.results.values()))
+    for row in part.filter(pl.col("method") != "chosen - majority").iter_rows(named=True):
         name, method = row["tested_on"], row["method"]
-        cell = _number(row["accuracy"], 100, 1) if row["layer"] is not None else _bounded(row, "accuracy")
-        cell = f"{cell}{' *' * (row['chosen'] and method != 'chosen')}{' constant' * (_remark(row) == 'constant')}"
+        cell = number(row["accuracy"], "accuracy") if row["layer"] is not None else with_interval(row, "accuracy")
+        cell = f"{cell}{' *' * (row['chosen'] and method != 'chosen')}{' constant' * _collapsed(any_result, row)}"
         if row["paper"] and method != "chosen":
             cell += f" (paper: {100 * row['paper']:.1f})"
         rows.setdefault(method, {"method": method})[name] = cell
     for row in part.filter(method="chosen").iter_rows(named=True):
         for label, key in (("best shortcut", "best_shortcut"), ("the paper's best", "paper")):
             if row[key] is not None:
-                cell = f"{100 * row[key]:.1f} ({row[f'{key}_from']})"
-                rows.setdefault(label, {"method": label})[row["tested_on"]] = cell
+                rows.setdefault(label, {"method": label})[row["tested_on"]] = number(row[key], "accuracy")
+                rows.setdefault(key, {"method": "  which is"})[row["tested_on"]] = row[f"{key}_from"]
     return _without_blank_columns(list(rows.values()))
 
 
-def detector_summary(about: Row) -> str:
-    lines = [f"At a base rate of {about['base_rate']:.1%}, it flags probabilities above {about['threshold']:.3f}."]
-    for test in about["test"]:
-        precision = "undefined" if test["precision"] is None else f"{test['precision']:.1%}"
-        lines.append(f"On {test['tested_on']} at that rate: precision {precision}, recall {test['recall']:.1%}.")
-    return " ".join(lines)
-
-
 def extremes(result: ProbeResult, tested_on: str, most: bool, count: int = 8) -> pl.DataFrame:
-    """The test rows with the highest or the lowest probability."""
-    data = result.features.study.datasets[tested_on]
-    picked = result.predictions.filter(config=tested_on, split="test").sort("probability", descending=most).head(count)
-    rows = [
-        {"probability": f"{row['probability']:.2f}"}
-        | dict(zip(data.fields or ["prompt"], row["texts"], strict=True))
-        | {"labelled": {0: "clear", 1: "ambiguous"}.get(row["label"]), "task label": row["gold"]}
-        | {"human votes": _votes(row["votes"], list(data.task_labels))}
-        for row in picked.iter_rows(named=True)
-    ]
-    return _without_blank_columns(rows)
+    """The test rows with the highest or lowest prediction: of a number, of ambiguity, or else of doubt."""
+    data, target = result.features.study.datasets[tested_on], result.features.study.target
+    rows, shares = result.predictions.filter(config=tested_on, split="test"), [f"p_{name}" for name in target.labels]
+    if "probability" in rows.columns or not shares:
+        order = rows["probability" if "probability" in rows.columns else "prediction"]
+    else:
+        order = -rows.select(shares).max_horizontal()
+    table = []
+    for row in rows.sort(order, descending=most).head(count).iter_rows(named=True):
+        shown = {"probability of ambiguity": number(row.get("probability"))}
+        shown |= dict(zip(data.fields or ["prompt"], row["texts"], strict=True))
+        if target.kind == "number":
+            shown |= {"predicted": f"{row['prediction']:.4g}", "true": f"{row['target']:.4g}"}
+        else:
+            likeliest = sorted(target.labels, key=lambda name: -row[f"p_{name}"])[:3]
+            shown["predicted"] = ", ".join(f"{name} {row[f'p_{name}']:.0%}" for name in likeliest) or None
+            shown["true"] = row.get("target")
+        if target.column != "target":
+            shown |= {"labelled": {0: "clear", 1: "ambiguous"}.get(row["label"])}
+            shown |= (
+                {"human votes": _votes(row["votes"], data.task_labels)} if row["votes"] else {"task label": row["gold"]}
+            )
+        table.append(shown)
+    return _without_blank_columns(table)
 
 
-def _votes(votes: list[float] | None, labels: list[str]) -> str | None:
-    return ", ".join(f"{count:g} {label}" for count, label in zip(votes or (), labels, strict=False) if count) or None
-
-
-def _remark(row: Row) -> str | None:
-    if row["constant"] and row["method"] != "majority":
-        return "constant"
-    return "chosen" if row["chosen"] and row["layer"] is not None else None
-
-
-def _number(value: float | None, factor: int = 1, digits: int = 3) -> str | None:
-    return None if value is None else f"{factor * value:.{digits}f}"
-
-
-def _bounded(row: Row, name: str) -> str | None:
-    factor, digits = (100, 1) if name == "accuracy" else (1, 3)
-    if row[name] is None:
-        return None
-    sign = "+" if row["method"].startswith("chosen - ") else ""
-    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-    bounds = "" if low is None else f" [{factor * low:.{digits}f}, {factor * high:.{digits}f}]"
-    if row["method"] == "shuffled labels":
-        # Here the shuffle is the main source of chance, and resampling test rows would understate it.
-        bounds = f" (sd {100 * row['accuracy_sd']:.1f})" if name == "accuracy" and row["accuracy_sd"] else ""
-    return f"{factor * value:{sign}.{digits}f}{bounds}"
+def _votes(votes: list[float], labels: Sequence[str]) -> str:
+    cast = sorted(zip(labels, votes, strict=False), key=lambda pair: -pair[1])
+    return ", ".join(f"{label}{':' * label[-1].isdigit()} {count:g}" for label, count in cast if count)
 
 
 def _without_blank_columns(rows: list[dict[str, Any]]) -> pl.DataFrame:

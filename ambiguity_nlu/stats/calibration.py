@@ -1,12 +1,13 @@
 """From a probe's raw scores to probabilities, and the scores that choose between probes.
 
-Scores are [seeds, rows] and labels are [rows] or [seeds, rows], with 1 for ambiguous.
+Scores are [seeds, rows] and labels are [rows] or [seeds, rows], with 1 for ambiguous. Logits have one more axis.
 """
 
 import numpy as np
 
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.stats.bootstrap import weighted_auroc
+from ambiguity_nlu.stats.distributions import softmax
 
 MIN_SLOPE = 1e-3
 """Calibration never reverses a ranking: scores that point the wrong way on validation become nearly flat."""
@@ -41,6 +42,48 @@ def platt(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarra
     share = targets.mean(1, keepdims=True)
     slope = np.maximum(fit[:, 0], MIN_SLOPE) / spread
     return slope, np.where(fit[:, 0] > MIN_SLOPE, fit[:, 1], np.log(share / (1 - share))) - slope * middle
+
+
+def inverse_temperature(logits: np.ndarray, human: np.ndarray) -> np.ndarray:
+    """For each seed, the factor on the logits that gives the least cross-entropy against the shares `human`."""
+    _, rows, labels = logits.shape
+    # Softened as Platt's labels are, so that rows which are all predicted rightly do not ask for certainty.
+    human = (rows * human + 1) / (rows + labels)
+    spread = np.sqrt(logits.var(-1).mean(-1))
+    spread[spread < 1e-9] = np.inf
+    logits, factor = logits / spread[:, None, None], np.ones(len(logits))
+    wanted = (human * logits).sum(-1)
+    for _ in range(100):
+        p = softmax(factor[:, None, None] * logits)
+        mean = (p * logits).sum(-1)
+        curvature = (p * (logits - mean[..., None]) ** 2).sum(-1).mean(1) + 1e-12
+        before = factor
+        factor = np.clip(factor - (mean - wanted).mean(1) / curvature, np.maximum(factor / 2, MIN_SLOPE), factor * 1.5)
+        if np.abs(factor - before).max() < 1e-6:
+            break
+    return np.asarray(factor / spread)
+
+
+def pearson(scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each seed, and 0 where either side is constant."""
+    return np.asarray((_standard(scores) * _standard(values)).mean(-1))
+
+
+def line(scores: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope and offset [seeds, 1] that turn scores into the values' units, by least squares."""
+    rise = np.maximum(pearson(scores, values), MIN_SLOPE)[:, None] * values.std(-1, keepdims=True)
+    slope = rise / _spread(scores)
+    return slope, values.mean(-1, keepdims=True) - slope * scores.mean(-1, keepdims=True)
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    """The deviation along the last axis, and infinity where it is mere rounding, so that dividing by it gives 0."""
+    spread = values.std(-1, keepdims=True)
+    return np.where(spread > 1e-12 * np.abs(values).max(-1, keepdims=True), spread, np.inf)
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    return np.asarray((values - values.mean(-1, keepdims=True)) / _spread(values))
 
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def test_probe_report_save_and_detect(ambi, tiny, store):
         "chosen - final",
     }
     html = Path("r.html").read_text()
-    assert html.count("data:image/png") == 4
+    assert html.count("data:image/png") == 3
     assert "<b>" not in html
     assert "&lt;b&gt;{x}&lt;/b&gt; 100%" in html
 
@@ -96,7 +96,8 @@ def test_the_detector_and_the_entropy_baseline_agree_with_the_sweep(tiny, store,
 
 def test_a_copied_store_is_probed_without_the_model(ambi, tiny, store):
     model = shutil.copytree(tiny("gpt2"), "model")
-    store.extract_data(load_data(write("mine.csv")), model)
+    store.extract(data := load_data(write("mine.csv")), model)
+    store.snapshot(data)
     shutil.rmtree(model)
     result = ambi("probe", "mine", "--model", "./model", "--store", shutil.copytree(store.path, "copy"), *QUICK)
     assert result.exit_code == 0, result.output
@@ -150,7 +151,7 @@ def test_reproduce_prints_every_table_beside_the_papers_numbers(ambi, tiny, stor
         store.snapshot(replace(load_data(write("part.csv", 48, 100 * number)), name=name))
     command = "reproduce", "--model", tiny("gpt2"), "--layers", 1, "--no-entropy", *QUICK
     printed = ambi(*command, "--report", "paper.html").stdout
-    for expected in (*paper.TITLES.values(), "79.0 (OPT-IML-1.3B, layer 20)", "88.9", "58.0", "74.2", "best shortcut"):
+    for expected in (*paper.TITLES.values(), "79.0", "OPT-IML-1.3B, layer 20", "88.9", "58.0", "74.2", "best shortcut"):
         assert expected in printed
     assert "Figure 1" in Path("paper.html").read_text()
 

@@ -1,15 +1,16 @@
 """Studies whose states are made up, with a known signal in a known layer."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import torch
 
 from ambiguity_nlu.data import Data
+from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.probes.design import Design, make_study
 from ambiguity_nlu.probes.features import Features
-from ambiguity_nlu.probes.study import make_study
+from ambiguity_nlu.probes.folds import cross_validated
 from ambiguity_nlu.template import Template
 
 WIDTH, SIGNAL_LAYER, FINAL_LAYER = 12, 2, 3
@@ -40,7 +41,9 @@ def changed(data, **columns):
 
 @dataclass(frozen=True)
 class Planted(Features):
-    def fill(self, layers):
+    noise: float = 0
+
+    def fill(self, layers, labels):
         pass
 
     def read(self, layer):
@@ -49,11 +52,15 @@ class Planted(Features):
         values = torch.tensor(list(map(float, values)), dtype=torch.float64)
         states = torch.sin(values[:, None] * 1e6 * (torch.arange(WIDTH) + 1 + WIDTH * layer)).float()
         if layer == SIGNAL_LAYER:
-            states[:, 0] = values
+            states[:, 0] = values + self.noise * torch.sin(values * 1e5 * len(self.model.id))
         return states + 50 * torch.tensor([each == "b" for each in templates])[:, None] if layer else states * 0 + 0.1
 
 
-def features(store, data, **options):
-    model = SimpleNamespace(id="made", name="made", content="", dtype="float32", kind="encoder")
-    model.widths = lambda pooling: [WIDTH] * (FINAL_LAYER + 1)
-    return Planted(store, model, make_study([data], [data], [data], **options), "last")
+def features(store, data, model="made", noise=0, folds=None, **design):
+    """Models whose names differ in length blur the signal with independent noise."""
+    row = {"model_id": model, "content": "", "dtype": "float32", "architecture": "made", "kind": "encoder"}
+    row |= {"max_tokens": 99, "has_chat_template": False, "modules": "null", "decoder_widths": None}
+    known = Model.of(row | {"widths": [WIDTH] * (FINAL_LAYER + 1)}, model)
+    design = Design(**design)
+    study = cross_validated([data], folds, design) if folds else make_study([data], [data], [data], design)
+    return Planted(store, known, study, "last", snapshots={data.name: store.snapshot(data).id}, noise=noise)

@@ -7,9 +7,9 @@ import torch
 
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.probes import training
+from ambiguity_nlu.probes.design import Design, make_study
 from ambiguity_nlu.probes.export import make_detector
 from ambiguity_nlu.probes.settings import Settings
-from ambiguity_nlu.probes.study import make_study
 from ambiguity_nlu.probes.sweep import sweep
 from tests.probes.planted import SIGNAL_LAYER, changed, dataset, features
 
@@ -101,12 +101,13 @@ def test_a_detector_trained_on_even_classes_speaks_at_the_real_rate(store):
         assert [test["mean_probability"], test["flagged"]] == pytest.approx([rate, rate], abs=0.03)
         assert test["precision"] == pytest.approx(test["recall"] * rate / test["flagged"])
     validation = planted.study.rows("validation")
-    again = detector.log_odds(planted.read(2)[validation, None])
+    again = detector.parts[0].read(planted.read(2)[validation, None])[:, 0]
     assert again == pytest.approx(detector.tensors["validation_log_odds"].numpy(), abs=1e-3)
 
 
-def test_a_failed_audit_is_stated(store):
-    data = dataset()
+def test_a_failed_audit_is_stated_though_the_same_rows_were_probed_before(store):
+    data = dataset(sizes=(40, 20, 20))
+    assert not sweep(features(store, data), [0], replace(QUICK, probe="linear")).table["audit_failed"].any()
     data = replace(data, audit={"passed": False, "findings": ["Its source gives it away."], "shortcuts": {}})
     result = sweep(features(store, data), [0], replace(QUICK, probe="linear"))
     assert "made fails its audit. Its source gives it away." in result.notes
@@ -115,7 +116,7 @@ def test_a_failed_audit_is_stated(store):
 
 def test_rows_without_a_task_label_are_counted_and_make_no_class():
     data = changed(dataset(), gold=pl.when(pl.int_range(pl.len()) >= 7).then("gold"))
-    study = make_study([data], [data], [data], label_free=True)
+    study = make_study([data], [data], [data], Design(label_free=True))
     assert study.notes == ["7 train rows of made have no task label and are left out."]
     assert set(study.examples[study.rows("train")]["gold"]) == {"no", "yes"}
 
@@ -126,14 +127,14 @@ def test_no_text_that_another_dataset_tests_on_is_trained_on():
     study = make_study([data], [data], [data, other])
     assert study.rows("train") == slice(0, 370)
     assert "30 train rows of made are left out" in study.notes[0]
-    assert make_study([data], [data], [data, other], keep_overlap=True).rows("train") == slice(0, 400)
+    assert make_study([data], [data], [data, other], Design(keep_overlap=True)).rows("train") == slice(0, 400)
 
 
 def test_averaging_keeps_the_held_out_templates_out_of_training():
     data = dataset()
     data = replace(data, templates=data.templates | {"c": replace(data.templates["a"], name="c", text="c {text}")})
     data = changed(data, template=pl.when(pl.col("id") == "0").then(pl.lit("c")).otherwise("template"))
-    prompts = make_study([data], [data], [data], average_templates=True).prompts
+    prompts = make_study([data], [data], [data], Design(average_templates=True)).prompts
     used = prompts.group_by("example", maintain_order=True).agg(pl.col("prompt").str.head(1).sort().str.join())
     assert used["prompt"].to_list() == ["ac"] * 400 + ["b"] * 520
 

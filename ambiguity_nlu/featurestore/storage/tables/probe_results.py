@@ -1,13 +1,16 @@
-"""What the ambiguity probes found: see docs/probes.md."""
+"""What the probes found: see docs/probes.md."""
 
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 
+DISTANCES = ("jsd", "kl", "total_variation", "cross_entropy", "wasserstein")
+"""From people's votes. For these, and no other metric, lower is better."""
 METRICS = (
     *(name + end for name in ("accuracy", "auroc", "vote_spearman") for end in ("", "_low", "_high")),
     "accuracy_sd",
     "balanced_accuracy",
     "ece",
     "brier",
+    *(name + end for name in (*DISTANCES, "spearman", "r2") for end in ("", "_low", "_high")),
 )
 
 PROBE_RESULTS = Table(
@@ -31,9 +34,16 @@ PROBE_RESULTS = Table(
         "probe": "VARCHAR",
         "label_free": "BOOLEAN",
         "settings": "VARCHAR",
+        "target": "VARCHAR",
+        "folds": "INTEGER",
         "position": "INTEGER",
+        "tested_snapshot": "VARCHAR",
+        "trained_snapshots": "VARCHAR[]",
+        "tuned_snapshots": "VARCHAR[]",
     },
     key=("run_id", "tested_on", "method"),
+    defaults={"target": "'ambiguity'"},
+    datasets={"tested_snapshot": "tested_on", "trained_snapshots": "trained_on", "tuned_snapshots": "tuned_on"},
 )
 
 PROBE_PREDICTIONS = Table(
@@ -46,11 +56,17 @@ PROBE_PREDICTIONS = Table(
         "split": "VARCHAR",
         "label": "INTEGER",
         "probability": "DOUBLE",
+        "distribution": "DOUBLE[]",
+        "predicted_label": "VARCHAR",
+        "predicted_number": "DOUBLE",
+        "fold": "INTEGER",
+        "snapshot": "VARCHAR",
     },
     key=("run_id", "config", "id"),
+    datasets={"snapshot": "config"},
 )
 
-# The unit of reuse: one method's log-odds for every row of a study, seed after seed.
+# The unit of reuse: one method's answers for every row of a study, seed after seed. For ambiguity they are log-odds.
 PROBE_SCORES = Table(
     "probe_scores",
     {
@@ -62,14 +78,24 @@ PROBE_SCORES = Table(
         "validation_score": "DOUBLE",
         "epoch": "DOUBLE",
         "loss_weight": "DOUBLE",
+        "snapshots": "VARCHAR[]",
     },
     key=("sweep_id", "method"),
+    datasets={"snapshots": None},
 )
 
 PROBE_TSNE = Table(
     "probe_tsne",
-    {"points_id": "VARCHAR", "model_id": "VARCHAR", "layer": "INTEGER", "x": "FLOAT[]", "y": "FLOAT[]"},
+    {
+        "points_id": "VARCHAR",
+        "model_id": "VARCHAR",
+        "layer": "INTEGER",
+        "x": "FLOAT[]",
+        "y": "FLOAT[]",
+        "snapshots": "VARCHAR[]",
+    },
     key=("points_id", "layer"),
+    datasets={"snapshots": None},
 )
 
 TABLES = [PROBE_RESULTS, PROBE_PREDICTIONS, PROBE_SCORES, PROBE_TSNE]
