@@ -61,7 +61,7 @@ def surprisal(
     store = FeatureStore.of(store)
     whole = Door(sources, columns, folder, store.dataset, encoding=encoding).open(data, "psychometric")
     loaded, by_word = first_contexts(whole, limit, split), has_word_rows(whole)
-    level, texts = level or ("word" if by_word else "utterance"), as_texts(loaded)
+    level, texts = level or ("word" if by_word else "utterance"), as_texts(loaded, boundary_correction)
     scorer, cut = store.language_model(model), Truncation.parse(truncate)
     scoring = Scoring(join, cut, out_of_context and not by_word, unit, boundary_correction, window, least_context)
     store.snapshot(whole, scorer.id)

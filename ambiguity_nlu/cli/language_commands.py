@@ -150,7 +150,7 @@ def surprisal(data: str, powers: tuple[float, ...], format_: str, **options: Any
       ambi surprisal provo --model openai-community/gpt2 --report surprisal.html
       ambi surprisal sentences.txt --model openai-community/gpt2 --level word --unit bits
     """
-    from ambiguity_nlu.metrics.utterance_surprisal import POWERS
+    from ambiguity_nlu.metrics.utterance_surprisal import ALONE, POWERS
     from ambiguity_nlu.reports.findings import surprisal_finding
 
     rows = ambi.surprisal(data, powers=powers or POWERS, **options)
@@ -161,7 +161,10 @@ def surprisal(data: str, powers: tuple[float, ...], format_: str, **options: Any
     main = ["id", "in_context", "position", level, "surprisal", "entropy", "surprisal_out_of_context"]
     if level == "utterance":
         main = ["id", level, "tokens", "sum", "mean", "max", "mean_out_of_context", *(f"power_{k:g}" for k in powers)]
-    shown = rows.select(name for name in main if name in rows.columns).head(SHOWN_ROWS)
+    # With no contexts, the scores out of context are the same ones.
+    main = [name for name in main if name in rows.columns]
+    main = [name for name in main if not (name.endswith(ALONE) and rows[name].equals(rows[name.removesuffix(ALONE)]))]
+    shown = rows.select(main).head(SHOWN_ROWS)
     if level == "utterance":
         shown = shown.with_columns(shown[level].str.replace(r"(?s)^(.{200}).+", "$1…"))
     more = f": the first {SHOWN_ROWS} of {rows.height:,} rows (--output FILE saves all)" * (rows.height > SHOWN_ROWS)

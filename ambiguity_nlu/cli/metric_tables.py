@@ -54,9 +54,9 @@ def print_tables(
     wanted = list(dict.fromkeys([*names, *findings]))
     frames = dict(zip(wanted, run(table=wanted), strict=True))
     for name in (name for name in names if frames[name].height):
-        frame, title = _main_columns(name, frames[name]), TITLES.get(name)
+        frame, title = frames[name], TITLES.get(name)
         for part in frame.partition_by(APART[name]) if name in APART else [frame]:
-            table, shared = narrowed(with_texts_on_lines(readable(part)))
+            table, shared = narrowed(with_texts_on_lines(readable(_main_columns(name, part))))
             if "predictors" in table.columns:
                 shared += _chosen(table)
             show(table.drop("predictors", strict=False), format_, "\n".join(filter(None, [title, *shared])))

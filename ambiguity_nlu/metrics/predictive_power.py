@@ -115,7 +115,7 @@ def _deltas(
     names = [f"{each.name} ({each.source})" if several else each.name for each in predictors]
     controls = [control.name for control in analysis.controls] + ([response.words[0]] if response.words else [])
     about = {
-        "controls": ", ".join(controls) or "none",
+        "controls": ", ".join(dict.fromkeys(controls)) or "none",
         "spillover": analysis.spillover,
         "items": len(design.sizes),
         "observations": int(design.sizes.sum()),

@@ -43,7 +43,8 @@ def surprisal_predictors(
     An utterance has the aggregates of its tokens' surprisal.
     """
     if holds_single_words(data):
-        scored = score(store, as_texts(data), model, replace(scoring, out_of_context=False), entropy=True)
+        texts = as_texts(data, scoring.boundary_correction)
+        scored = score(store, texts, model, replace(scoring, out_of_context=False), entropy=True)
         values = word_values(data, scored)
         dimensions = {SURPRISAL: SURPRISAL, "entropy": None}
         return [Predictor(own, dimensions[own], name, _floats(values[own])) for own in dimensions], scored

@@ -128,8 +128,8 @@ def score(store: FeatureStore, data: Data, model: Model, scoring: Scoring, entro
             found = store.passages(model, contexts, texts, join, window)
             if slid := own.filter(found["slid"])["utterance"].n_unique():
                 notes.append(
-                    f"{slid:,} texts are longer than the window of {window.tokens:,} tokens. It slides, so that each "
-                    f"token beyond it is scored after at least {window.least_context:,} others."
+                    f"The window of {window.tokens:,} tokens slides over {slid:,} of the texts, so that each "
+                    f"token beyond the first window is scored after at least {window.least_context:,} others."
                 )
         else:
             found = store.surprisal(model, contexts, texts, join, scoring.truncation, entropy)

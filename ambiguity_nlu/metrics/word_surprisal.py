@@ -10,16 +10,19 @@ from ambiguity_nlu.metrics.utterance_surprisal import Scored
 from ambiguity_nlu.metrics.word_rows import passages
 
 
-def as_texts(data: Data) -> Data:
+def as_texts(data: Data, boundary_correction: bool) -> Data:
     """What the model reads of word rows that have no contexts of their own: each passage, whole."""
     if not _in_passages(data):
         return data
+    # Without the full stop that ends it, a last word would be corrected as if its sentence went on.
+    if boundary_correction and "closing" in data.roles:
+        data = replace(data, rows=data.rows.with_columns(pl.col("word") + pl.col("closing")))
     rows = passages(data).select(id="passage", context=pl.lit(""), utterance=pl.col("word").list.join(" "))
     return replace(data, rows=rows, table=None, own_columns=(), fields=())
 
 
 def word_values(data: Data, scored: Scored) -> pl.DataFrame:
-    """The `id`, `surprisal` and `entropy` of each row, from the scores of `as_texts(data)`.
+    """The `id`, `surprisal` and `entropy` of each row, from the scores of `as_texts`.
 
     A row of several words, such as a region, has the sum of their surprisals and the first one's entropy.
     """

@@ -11,6 +11,7 @@ from ambiguity_nlu.metrics.gains import JOINT, SURPRISAL
 from ambiguity_nlu.readers.names import quoted
 
 NOTABLY_CAPPED = 0.05
+VARIES = {1: "vary more than people's", 0: "do not measurably differ from people's", -1: "vary less than people's"}
 
 
 def about_data(datasets: Sequence[Data], notes: Iterable[str] = ()) -> list[str]:
@@ -28,16 +29,14 @@ def variability_finding(summary: pl.DataFrame) -> list[str]:
     sentences = []
     for (dataset, producer), rows in summary.group_by("dataset", "producer", maintain_order=True):
         if (human := rows.filter(set="H").drop_nulls("mean")).height:
-            means = _listed(f"{mean:.2f} ({name})" for name, mean in human.select("distance", "mean").iter_rows())
-            sentences.append(
-                f"In {dataset}, two productions by {producer} for one context lie on average {means} apart."
-            )
-        if (own := rows.filter(set="M").drop_nulls("d_mu")).height:
-            verdicts: dict[str, list[str]] = {}
-            for row in own.iter_rows(named=True):
-                words = ("less than people", "not measurably more or less than people", "more than people")
-                verdicts.setdefault(words[1 + _side(row, "d_mu")], []).append(f"{row['distance']} ({row['d_mu']:+.2f})")
-            sentences.append(f"{producer} varies {'; '.join(f'{k} by {_listed(v)}' for k, v in verdicts.items())}.")
+            means = _listed(f"{mean:.2f} by {name}" for name, mean in human.select("distance", "mean").iter_rows())
+            sentences.append(f"In {dataset}, the mean distance between two {producer} productions is {means}.")
+        verdicts: dict[str, list[str]] = {}
+        for row in rows.filter(set="M").drop_nulls("d_mu").iter_rows(named=True):
+            verdicts.setdefault(VARIES[_side(row, "d_mu")], []).append(f"{row['distance']} ({row['d_mu']:+z.2f})")
+        if verdicts:
+            clauses = ", and ".join(f"{verdict} by {_listed(distances)}" for verdict, distances in verdicts.items())
+            sentences.append(f"The samples of {producer} {clauses}.")
         sentences += _capped(str(producer), rows["capped"])
     return sentences
 
@@ -85,9 +84,11 @@ def surprisal_finding(rows: pl.DataFrame, level: str, unit: str) -> list[str]:
     top = scored.sort(value, descending=True, maintain_order=True).row(0, named=True)
     each = f"{unit} a token" if level == "utterance" else unit
     sentences = [
-        f"The {scored.height:,} {level}s have a mean surprisal of {scored[value].mean():.2f} {each}.",  # type: ignore[str-bytes-safe]
+        f"The {scored.height:,} {level}s have a mean surprisal of {scored.select(pl.mean(value)).item():.2f} {each}.",
         f"The most surprising is {quoted([top[level]])}, at {top[value]:.2f}.",
     ]
+    if scored.height == 1:
+        sentences = [f"The {level} {quoted([top[level]])} has a surprisal of {top[value]:.2f} {each}."]
     alone = f"{value}_out_of_context"
     if alone in rows.columns and (saved := scored.select((pl.col(alone) - pl.col(value)).mean()).item()):
         sentences.append(f"The context {'lowers' if saved > 0 else 'raises'} the mean by {abs(saved):.2f}.")
@@ -101,7 +102,7 @@ def psychometrics_finding(deltas: pl.DataFrame) -> list[str]:
     sentences = []
     for (dataset, controls), own in deltas.group_by("dataset", "controls", maintain_order=True):
         beyond = "" if controls == "none" else f" beyond {_listed(str(controls).split(', '))}"
-        sentences.append(f"In {dataset}, gains are in log-likelihood{beyond}.")
+        sentences.append(f"The figures for {dataset} are gains in log-likelihood{beyond}.")
         for (response,), rows in own.group_by("response", maintain_order=True):
             sentences.append(f"For {response}, {', and '.join(_tests(rows))}.")
     if share := deltas.select(pl.max("capped")).item():

@@ -25,6 +25,7 @@ def readable(frame: pl.DataFrame) -> pl.DataFrame:
         frame = frame.with_columns(pl.Series(name, [cell(1 if name in LOGLIKS else 3, own) for own in frame[name]]))
     for name in {"capped", "capped_against"} & set(frame.columns):
         frame = frame.with_columns(pl.Series(name, [own if own is None else f"{own:.1%}" for own in frame[name]]))
+    frame = frame.with_columns(pl.col(pl.Float64).round(3))
     return frame.select(column for column in frame if column.null_count() < len(column)) if frame.height else frame
 
 

@@ -56,14 +56,6 @@ class MixedFit:
         return logliks
 
 
-def squared_errors(items: Items, predictors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Each item's sum of squares around the fixed effects' prediction."""
-    residual = np.append(-coefficients, 1)
-    varying = residual[-items.means.shape[1] :]
-    squares: np.ndarray = items.scatter @ varying @ varying + items.sizes * (_design(items, predictors) @ residual) ** 2
-    return squares
-
-
 def fit(items: Items, predictors: np.ndarray, reml: bool = False) -> MixedFit:
     """Fit the response on an intercept, predictors [items, k] and the controls. A redundant column gets weight 0."""
     design = _design(items, predictors)

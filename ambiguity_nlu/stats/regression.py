@@ -45,8 +45,13 @@ class Regression:
         return self._crossed.fit([*columns, *controls], reml)
 
     def squared_errors(self, fit: Fit, columns: Sequence[int]) -> np.ndarray:
-        """For every item, around what the fixed effects predict."""
-        return mixed_model.squared_errors(self.items, self.x[:, columns], fit.coefficients)
+        """For every item, around what the fixed effects and each participant's mean in the fitted rows predict."""
+        residuals = self._residuals(fit, columns)
+        if self.participants is not None:
+            fitted = self.fitted[self.item]
+            sums, sizes = (np.bincount(self.participants, weights) for weights in (residuals * fitted, fitted))
+            residuals -= (sums / np.maximum(sizes, 1))[self.participants]
+        return np.bincount(self.item, residuals**2)
 
     def held_out(self, fit: Fit, columns: Sequence[int], groups: np.ndarray) -> np.ndarray:
         """The log-likelihood of each group of the items that were not fitted, in rising order of `groups` [items]."""
@@ -55,7 +60,11 @@ class Regression:
             logliks = fit.item_logliks(self.items[new], self.x[new][:, columns])
             return np.bincount(np.unique(groups[new], return_inverse=True)[1], logliks)
         assert self.participants is not None
+        residuals = self._residuals(fit, columns)
+        return held_out_logliks(fit, self.item, self.participants, residuals, np.where(new, groups, -1)[self.item])
+
+    def _residuals(self, fit: Fit, columns: Sequence[int]) -> np.ndarray:
         by_item, by_observation = np.split(fit.coefficients[1:], [len(columns)])
         predicted = (fit.coefficients[0] + self.x[:, columns] @ by_item)[self.item]
-        residuals = self.varying @ np.append(-by_observation, 1) - predicted
-        return held_out_logliks(fit, self.item, self.participants, residuals, np.where(new, groups, -1)[self.item])
+        residuals: np.ndarray = self.varying @ np.append(-by_observation, 1) - predicted
+        return residuals

@@ -118,7 +118,9 @@ AWKWARD = [
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "xlsx"])
-@settings(max_examples=2, derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=2, derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+)
 @given(drawn=st.lists(st.text("'-=+@,;\"\n\t []{}a1é").map(str.strip), min_size=8, max_size=8))
 def test_exported_samples_import_as_the_same_texts(ambi, suffix, drawn):
     texts, name = [*AWKWARD, *drawn], f"first-{abs(hash((suffix, *drawn)))}"

@@ -70,6 +70,7 @@ def test_a_predictor_that_only_tells_the_lists_of_participants_apart_gains_nothi
     crossed = psychometrics(rows, predictor="x", table="deltas").row(0, named=True)
     assert (crossed["delta_loglik"], crossed["participants"]) == (pytest.approx(full - base, abs=0.01), 6)
     assert crossed["held_out_low"] < 0
+    assert abs(crossed["delta_r2"]) < 0.005
     assert psychometrics(rows.drop("participant"), predictor="x", table="deltas")[0, "delta_loglik"] > 10
 
 

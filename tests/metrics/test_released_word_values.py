@@ -5,6 +5,7 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from ambiguity_nlu import load_data, psychometrics, surprisal
+from ambiguity_nlu.metrics.word_surprisal import as_texts
 
 GPT2 = "openai-community/gpt2"
 GAINS = {
@@ -37,6 +38,12 @@ def test_gpt2_gives_all_the_released_surprisals_and_entropies(released, sources,
     assert (found.height, found["passage"].to_list()) == (5931, released["passage"].to_list())
     for name in ("surprisal", "entropy"):
         assert (found[name] - released[name]).abs().fill_null(1).max() < 0.001
+
+
+def test_ucl_has_its_full_stops_only_for_the_boundary_correction(sources):
+    data = load_data("ucl", sources=sources)
+    plain, corrected = (as_texts(data, corrects).rows["utterance"] for corrects in (False, True))
+    assert (plain + ".").to_list() == corrected.to_list()
 
 
 def test_the_ten_gains_on_ucl(released, sources):

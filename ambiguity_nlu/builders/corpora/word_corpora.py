@@ -20,7 +20,10 @@ _UCL_MEASURES = (
 
 
 def ucl(name: str, sources: Sources, rules: Rules) -> Data:
-    """The source lacks each sentence's first word, which has no measures, so the words come from the sentences."""
+    """The source lacks each sentence's first word, which has no measures, so the words come from the sentences.
+
+    The published surprisals leave out the last word's full stop, so that stands apart, in `closing`.
+    """
     measured = sources.csv("ucl/all_measures.csv", _ucl_word)
     sentences = measured.unique("passage").sort(pl.col("passage").cast(pl.Int64))
     written = pl.col("sentence").str.split(" ")
@@ -31,10 +34,13 @@ def ucl(name: str, sources: Sources, rules: Rules) -> Data:
         "passage",
         "position",
         word=pl.when(last).then(pl.col("written").str.strip_suffix(".")).otherwise("written"),
+        closing=pl.when(last).then(pl.lit(".")).otherwise(pl.lit("")),
         context_length="position",
         length=pl.col("written").str.len_chars().cast(pl.Int64),
     ).join(measured.drop("sentence"), on=["passage", "position"], how="left", maintain_order="left")
-    return replace(word_data(name, rows), language="en", roles={"response": list(UCL_RESPONSES)})
+    return replace(
+        word_data(name, rows), language="en", roles={"response": list(UCL_RESPONSES), "closing": ["closing"]}
+    )
 
 
 def natural_stories(name: str, sources: Sources, rules: Rules) -> Data:
