@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +83,7 @@ class Door:
             raise BadInput(
                 f"{data.name} says which items are ambiguous, but does not have the annotations behind that."
             )
+        data = replace(data, rules=data.rules or asdict(self.rules))
         if self.scheme.scale in (None, data.scale):
             return data
         numbered = data.rows.select("id").with_row_index("item")

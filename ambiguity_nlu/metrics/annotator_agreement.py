@@ -26,7 +26,8 @@ class Agreement:
 
     @cached_property
     def tallies(self) -> Tallies:
-        return Tallies.of(self.data)
+        assert self.data.annotations is not None
+        return Tallies(self.data, self.data.annotations)
 
     @property
     def level(self) -> str:
@@ -36,7 +37,7 @@ class Agreement:
     @cached_property
     def summary(self) -> pl.DataFrame:
         """One row. A coefficient that does not apply is null."""
-        patterns, given, labels = self.tallies.patterns(), self.tallies.given, self.data.rows["label"]
+        patterns, given, labels = self.tallies.patterns(), self.tallies.annotations, self.data.rows["label"]
         found: dict[str, Any] = {}
         for name in COEFFICIENTS:
             statistic = self._statistics(patterns).get(name) if patterns else None
