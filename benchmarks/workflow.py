@@ -26,7 +26,7 @@ SIZES = {"quarter": (4, "distilbert/distilgpt2"), "whole": (1, GPT2)}
 def ours(data: Data, model: str) -> tuple[float, torch.Tensor]:
     with tempfile.TemporaryDirectory() as folder:
         store = FeatureStore(Path(folder, "store"))
-        name, _ = store.snapshot(data)
+        name = store.snapshot(data).name
         seconds = [
             command(AMBI, step, name, "--model", model, "--store", store.path)[0] for step in ("extract", "probe")
         ]

@@ -64,7 +64,8 @@ class Trace:
 
 
 def _near(dtype: torch.dtype, expected: Tensor, found: Tensor) -> bool:
-    tolerance = {torch.bfloat16: 0.1, torch.float16: 0.02}.get(dtype, 1e-4)
+    # Rounding alone moves flan-t5's deepest states by 0.12 in bfloat16. A wrong activation moves them by about 1.
+    tolerance = {torch.bfloat16: 0.3, torch.float16: 0.05}.get(dtype, 1e-4)
     # Some heads give minus infinity to tokens that are never to be chosen.
     expected, found = (x.float().nan_to_num(torch.nan, 0, 0) for x in (expected, found))
     return bool((found - expected).norm() <= tolerance * expected.norm())

@@ -77,13 +77,14 @@ def test_weights_can_be_read_and_changed_afterwards(tiny, architecture):
     assert_close(run(model), run(plain))
 
 
-def test_an_activation_stays_apart_from_a_layer_whose_output_is_read_twice(tiny):
-    model = load(tiny("gpt2"))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_an_activation_stays_apart_from_a_layer_whose_output_is_read_twice(tiny, dtype):
+    model = load(tiny("gpt2")).to(dtype)
     mlp = model.h[1].mlp
     mlp.forward = lambda x: mlp.c_proj(mlp.act(wide := mlp.c_fc(x)) + wide)
     expected = run(model)
     kernels.accelerate(model)
-    assert_close(run(model), expected)
+    assert (run(model) - expected).norm() <= (1e-4 if dtype == torch.float32 else 0.05) * expected.norm()
     assert not mlp.c_fc.forward.activation
 
 
