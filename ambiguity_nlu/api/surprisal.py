@@ -77,6 +77,9 @@ def surprisal(
         if by_word:
             words = loaded.rows.select("passage", "position", "word").hstack(word_values(loaded, scored).drop("id"))
             sections, finding = passage_sections(words, unit), surprisal_finding(words, "word", unit)
+        elif level == "word" and (loaded.rows["context"] == "").all():
+            words = scored.words().select(pl.col("id").alias("passage"), "position", "word", "surprisal", "entropy")
+            sections, finding = passage_sections(words, unit), surprisal_finding(rows, level, unit)
         else:
             sections, finding = surprisal_sections(loaded, scored, unit), surprisal_finding(rows, level, unit)
         title = f"Surprisal of {loaded.name} under {model_label(model)}"

@@ -32,7 +32,7 @@ def information_value_sections(result: InformationValue, summary: pl.DataFrame) 
         ends = pl.concat([ranked.head(EXTREMES), ranked.slice(EXTREMES).tail(EXTREMES)])
         blocks: list[page.Block] = [
             _distributions(items, f"{dataset}, {producer}"),
-            _settling(convergence, f"{dataset}, {producer}"),
+            *([_settling(convergence, f"{dataset}, {producer}")] if convergence["rho_with_final"].count() else []),
             f"The most and the least predictable items, by {distance}:",
             readable(ends.select("id", "utterance", "mean", "min", "informativeness", "capped")),
         ]
@@ -70,7 +70,7 @@ def _settling(convergence: pl.DataFrame, source: str) -> Chart:
         grid[0].set_ylabel("Spearman correlation")
         legend(figure, 4)
     caption = (
-        "How the ranking of utterances settles: the estimate from the first n alternatives against that from all of "
+        "How the ranking of the items settles: the estimate from the first n alternatives against that from all of "
         "them, which include those n, and against that from n others."
     )
     return Chart("convergence", figure, f"How many alternatives are enough: {source}", caption)

@@ -1,4 +1,4 @@
-"""The surprisal report for data with a word a row: its distribution, one passage close up, and the extremes."""
+"""The surprisal report for words in running text: its distribution, one passage close up, and the extremes."""
 
 import polars as pl
 
@@ -22,11 +22,12 @@ def passage_sections(words: pl.DataFrame, unit: str) -> list[Section]:
 
 
 def _overview(words: pl.DataFrame, unit: str) -> Chart:
+    size = 20 if words.height < 300 else 4
     with figure() as drawn:
         left, right = drawn.subplots(1, 2)
         left.hist(words["surprisal"], bins=40)
         left.set(xlabel=f"Surprisal ({unit})", ylabel="Words")
-        right.scatter(words["entropy"], words["surprisal"], s=5, alpha=0.4, linewidths=0, rasterized=True)
+        right.scatter(words["entropy"], words["surprisal"], s=size, alpha=0.5, linewidths=0, rasterized=True)
         right.set(xlabel=f"Entropy before the word ({unit})", ylabel=f"Surprisal ({unit})")
     caption = (
         "Left: how surprising the words were to the model. Right: each point is a word, placed by how uncertain the "

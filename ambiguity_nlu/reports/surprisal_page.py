@@ -81,7 +81,7 @@ def _words(id_: str, words: pl.DataFrame, suffixes: list[str], unit: str) -> Cha
         for number, suffix in enumerate(suffixes):
             places = own["position"] + (number - (len(suffixes) - 1) / 2) * width
             axes.bar(places, own[f"surprisal{suffix}"].to_numpy(), width, label=CONDITIONS[suffix])
-        axes.set_xticks(own["position"], own["word"].str.head(24), rotation=45, ha="right")
+        axes.set_xticks(own["position"], own["word"].str.head(24), rotation=45, ha="right", rotation_mode="anchor")
         axes.set(ylabel=f"Word surprisal ({unit})")
         drawn.legend(loc="outside upper right", ncols=2)
     caption = f"Each bar is a word's surprisal after those before it, in the utterance with the highest sum ({id_})."
