@@ -74,7 +74,7 @@ def variability(table: str | None, format_: str, **options: Any) -> None:
     """
     from ambiguity_nlu.reports.findings import comparison_finding, variability_finding
 
-    findings = {"summary": variability_finding}
+    findings: dict[str, Any] = {"summary": variability_finding}
     if len(set(options["model"])) * len(set(options["decoding"])) > 1:
         findings["comparison"] = comparison_finding
     print_tables(partial(ambi.variability, **options), [table] if table else list(findings), findings, format_)

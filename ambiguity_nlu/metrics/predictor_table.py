@@ -56,7 +56,7 @@ def joined_columns(
 
 def _keys(frame: pl.DataFrame, keys: list[str], data: Data) -> tuple[pl.Series, pl.DataFrame]:
     """Each row's key as one text, and the keys of the dataset's items."""
-    table, theirs, ours = source_table(data), [], []
+    table, theirs, ours = source_table(data), list[pl.Series](), list[pl.Series]()
     for key in keys:
         if own := readers.find_column(table, key):
             cells = readers.texts(table, own)

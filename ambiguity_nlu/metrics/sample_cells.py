@@ -28,7 +28,8 @@ def sample_lists(
     filled = [cell for cell in columns[0] if cell is not None]
     replies = any(isinstance(cell, dict) for cell in filled)
     lists = listed or all(isinstance(cell, list) for cell in filled)
-    rows, models = [], set[str]()
+    rows: list[tuple[int, str | None, str | None]] = []
+    models: set[str] = set()
     for row, cells in enumerate(zip(*columns, strict=True)):
         for name, cell in zip(names, cells, strict=True):
             try:

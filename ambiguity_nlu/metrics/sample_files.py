@@ -57,7 +57,7 @@ def _aligned(path: Path, data: Data, encoding: str | None) -> pl.DataFrame:
         whole = data.kind == "productions" and data.rows["productions"].list.len().sum() > data.table.height
         ids = data.table[ITEM] if whole else data.table[ITEM].unique(maintain_order=True)
     # A blank line of line-aligned sources has no context, but keeps its place.
-    numbered = data.table is not None and all(map(is_lines, data.roles.get("productions", [None])))
+    numbered = data.kind == "productions" and data.table is not None and is_lines(data.origin.removeprefix("file:"))
     places = ids.cast(pl.Int64) - 1 if numbered else pl.int_range(len(ids), eager=True)
     lines = pl.Series(aligned_lines(path, places[-1] + 1, data.name, encoding), dtype=pl.String).gather(places)
     if len(wrapped := lines.str.contains(r'^\s*\{\s*".*\}\s*$').arg_true()):
@@ -110,8 +110,9 @@ def _contexts_of(frame: pl.DataFrame, name: str, data: Data) -> pl.Series:
     else:
         # Psychometric data also takes alternatives from the empty context.
         exact = {context: context for context in [*own, *[""] * (data.kind == "psychometric")]}
-        written = frame[name].fill_null("") if frame.schema[name] == pl.String else None
-        if written is None or not set(written) <= set(exact):
+        if frame.schema[name] == pl.String and set(frame[name].fill_null("")) <= set(exact):
+            written = frame[name].fill_null("")
+        else:
             written = readers.lists(frame, name).list.join("\n").fill_null("")
         alike = {_look(context): context for context in exact}
         known = exact | {text: alike[look] for text in set(written) - set(exact) if (look := _look(text)) in alike}

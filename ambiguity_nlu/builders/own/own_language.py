@@ -100,7 +100,7 @@ def _with_own_columns(data: Data, frame: pl.DataFrame, ids: pl.Series, observed:
     used = {name for names in data.roles.values() for name in names}
     free = [name for name in header(frame) if name not in used and name.lower() not in (*data.rows.columns, *RESERVED)]
     own = [name for name in free if pl.DataFrame([table[ITEM], table[name]]).n_unique() == data.rows.height]
-    firsts = pl.DataFrame([table[name] for name in own]).filter(ids.is_first_distinct()) if own else []
+    firsts = [table[name].filter(ids.is_first_distinct()) for name in own]
     return replace(data, rows=data.rows.with_columns(*firsts), table=table, own_columns=own)
 
 
