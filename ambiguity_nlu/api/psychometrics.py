@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from ambiguity_nlu.api.distance_choices import DistanceChoices
-from ambiguity_nlu.api.result_tables import Frames, pick, prompts_used, said, stacked, with_tables
-from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task, model_label
+from ambiguity_nlu.api.result_tables import Frames, pick, said, stacked, with_tables
+from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task, model_label, prompts_used
 from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
 from ambiguity_nlu.builders.language_data import has_word_rows
 from ambiguity_nlu.builders.own.roles import Columns

@@ -6,9 +6,6 @@ from typing import Any, ParamSpec, Protocol, cast, overload
 import polars as pl
 
 from ambiguity_nlu.checks import checked
-from ambiguity_nlu.data import Data
-from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.metrics.productions import Producer
 from ambiguity_nlu.progress import note
 
 Arguments = ParamSpec("Arguments")
@@ -45,13 +42,3 @@ def said(parts: Sequence[Any]) -> list[str]:
     for text in notes:
         note(text)
     return notes
-
-
-def remember(store: FeatureStore, datasets: Sequence[Data], producers: Sequence[Sequence[Producer]]) -> None:
-    """Record which generators are run on each dataset, by which a push or a removal finds its samples."""
-    for data, own in zip(datasets, producers, strict=True):
-        store.snapshot(data, *dict.fromkeys(producer.model.id for producer in own))
-
-
-def prompts_used(datasets: Sequence[Data], producers: Sequence[Sequence[Producer]]) -> list[str]:
-    return [producer.prompting(data) for data, own in zip(datasets, producers, strict=True) for producer in own]

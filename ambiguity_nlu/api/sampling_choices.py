@@ -87,3 +87,13 @@ def target_language(data: Data) -> str | None:
 
 def model_label(model: ModelName) -> str:
     return model.name if isinstance(model, Model) else str(model)
+
+
+def remember(store: FeatureStore, datasets: Sequence[Data], producers: Sequence[Sequence[Producer]]) -> None:
+    """Record which generators are run on each dataset, by which a push or a removal finds its samples."""
+    for data, own in zip(datasets, producers, strict=True):
+        store.snapshot(data, *dict.fromkeys(producer.model.id for producer in own))
+
+
+def prompts_used(datasets: Sequence[Data], producers: Sequence[Sequence[Producer]]) -> list[str]:
+    return [producer.prompting(data) for data, own in zip(datasets, producers, strict=True) for producer in own]

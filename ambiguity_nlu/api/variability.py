@@ -8,8 +8,8 @@ from typing import Literal
 import polars as pl
 
 from ambiguity_nlu.api.distance_choices import DistanceChoices
-from ambiguity_nlu.api.result_tables import Frames, Makers, pick, prompts_used, remember, said, stacked, with_tables
-from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task
+from ambiguity_nlu.api.result_tables import Frames, Makers, pick, said, stacked, with_tables
+from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task, prompts_used, remember
 from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
 from ambiguity_nlu.builders.own.roles import Columns
 from ambiguity_nlu.catalog.configs import DEFAULT_FOLDER
