@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
 from ambiguity_nlu.cli.data_options import data_options, scheme_options
 from ambiguity_nlu.cli.output import format_option, show
@@ -38,6 +39,4 @@ def extract(data: tuple[str, ...], template: tuple[str, ...], format_: str, **ch
     Example:
       ambi extract snli mnli --model google/flan-t5-base --layers 4,8-12
     """
-    from ambiguity_nlu.api.extract import extract
-
-    show(extract(data, templates=template, **chosen), format_)
+    show(ambi.extract(data, templates=template, **chosen), format_)

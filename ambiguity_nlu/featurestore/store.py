@@ -16,7 +16,7 @@ from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.compute import dataset_prompts
 from ambiguity_nlu.featurestore.compute.counts import PROMPTS, Counts
-from ambiguity_nlu.featurestore.compute.extraction import fill_vectors
+from ambiguity_nlu.featurestore.compute.extraction import fill_parts, fill_vectors
 from ambiguity_nlu.featurestore.compute.imported import Imported, check_imported, find_imported
 from ambiguity_nlu.featurestore.compute.label_scores import Labelling, fill_labels
 from ambiguity_nlu.featurestore.compute.passages import Window, score_passages
@@ -225,12 +225,15 @@ class FeatureStore(Storage):
         label_scores: bool,
     ) -> tuple[str, Counts]:
         """`extract_data` for what is resolved already. Returns its name in SQL, and the counts of its prompts."""
-        data = self.inputs(data, model)
-        request = self.request(data, model, layers, pooling or model.default_pooling, None, truncate)
-        # Stored states are still a hit where the model is gone or the store is read-only.
-        if label_scores and self.labels_for(data, model) and self.writable and self.on_disk(model):
-            request = request.with_labels(dataset_prompts.labels_by_row(model, data))
-        counts = self.fill(request.only(in_shard(request.keys.prompts, shard)) if shard else request)
+        data, pooling = self.inputs(data, model), pooling or model.default_pooling
+        labels = self.labels_for(data, model) if label_scores else ()
+        if labels and not (self.writable and self.on_disk(model)):
+            labels = ()  # Stored states are still a hit where the model is gone or the store is read-only.
+        chosen = np.array(in_shard(data.rows["prompt"].to_list(), shard), bool) if shard else None
+        cut, asked = Truncation.parse(truncate), model.layers(layers, pooling)
+        counts = self.counted(
+            fill_parts(self.runner, dataset_prompts.Slices(data, model, pooling, cut, asked, labels, chosen))
+        )
         return self.snapshot(data, model.id).name, counts[PROMPTS]
 
     def inputs(self, data: Data, model: Model) -> Data:

@@ -1,7 +1,7 @@
 """What a model reads of a dataset's rows, and which of them get label scores."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ambiguity_nlu.builders.door import Door, Source, holds_texts
@@ -10,8 +10,14 @@ from ambiguity_nlu.builders.rendering import under_templates
 from ambiguity_nlu.catalog.templates import MOST_OPTIONS
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
+from ambiguity_nlu.featurestore.compute.request import Request
 from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.storage.keys import Pooling
+from ambiguity_nlu.featurestore.storage.segments import Array
 from ambiguity_nlu.template import PAIR_MARK, Template, Templates
+from ambiguity_nlu.truncation import Truncation
+
+SLICE_PROMPTS = 65_536
 
 
 def own_template(fields: Sequence[str]) -> Template:
@@ -53,9 +59,29 @@ def labels_for(model: Model, data: Data) -> tuple[str, ...]:
     return tuple(data.task_labels) if answers and 2 <= len(data.task_labels) <= MOST_OPTIONS else ()
 
 
-def labels_by_row(model: Model, data: Data) -> list[tuple[str, ...]] | None:
-    """Scoring labels costs a language model extra tokens, so it does that only for the rows that probes hold out."""
-    if not (labels := labels_for(model, data)):
-        return None
-    scored = (data.rows["split"] != "train").fill_null(True) | model.classifier
-    return [labels if own else () for own in scored]
+@dataclass(frozen=True)
+class Slices:
+    """A dataset's prompts as one request after another, so that memory does not grow with their number."""
+
+    data: Data
+    model: Model
+    pooling: Pooling
+    truncation: Truncation
+    layers: list[int]
+    labels: tuple[str, ...]
+    """Scoring them costs a language model extra tokens, so it does that only for the rows that probes hold out."""
+    chosen: Array | None = None
+    """Which rows, if not all."""
+
+    def __iter__(self) -> Iterator[Request]:
+        for start in range(0, self.data.rows.height, SLICE_PROMPTS):
+            rows = self.data.rows.slice(start, SLICE_PROMPTS)
+            templates = [self.data.templates[name] for name in rows["template"]]
+            request = Request.of(
+                self.model, rows["prompt"].to_list(), templates, self.pooling, self.truncation, self.layers
+            )
+            request = replace(request, keys=replace(request.keys, rows=request.keys.rows + start))
+            if self.labels:
+                scored = (rows["split"] != "train").fill_null(True) | self.model.classifier
+                request = request.with_labels([self.labels if own else () for own in scored])
+            yield request if self.chosen is None else request.only(self.chosen[start : start + SLICE_PROMPTS])

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from ambiguity_nlu import FeatureStore, Template
+from ambiguity_nlu import Chat, FeatureStore, Template
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.compute import segment_writer
 from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.compute.sampling import Sampling
 from ambiguity_nlu.featurestore.engine import checkpoint, long_texts
-from ambiguity_nlu.template import Chat
 from ambiguity_nlu.truncation import Truncation
 from tests.plain import assert_close, solo
 

@@ -4,9 +4,7 @@ import pytest
 import torch
 import transformers
 
-from ambiguity_nlu import FeatureStore, Template, generate
-from ambiguity_nlu.api.extract import extract
-from ambiguity_nlu.api.load_data import load_data
+from ambiguity_nlu import FeatureStore, Template, extract, generate, load_data
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.engine import checkpoint
