@@ -103,6 +103,8 @@ class FeatureStore(Storage):
         found = resolve(self.runner, name, None, usual="float32")
         # Its recipe is in no key, and a cache that another library filled may have lacked it at first.
         sources = locate(self.runner.aliases, found.name, found.content, download=False)
+        if sources and not sentence_modules(sources.folder):
+            sources = locate(self.runner.aliases, found.name, found.content, download=True)
         return replace(found, modules=sentence_modules(sources.folder) or found.modules) if sources else found
 
     def language_model(self, model: ModelName, language: str | None = None) -> Model:

@@ -61,11 +61,15 @@ class Runner:
             if variant.code == "own" and not self.runtime.trust_remote_code:
                 raise ModelError(f"This needs {name}'s own code to run. Pass --trust-remote-code if you trust it.")
             self._loaded = None  # One model in memory at a time.
-            self._loaded = (content, dtype), self._read(self.required(name, content), variant, dtype, head)
+            self._loaded = (content, dtype), self._read(self.required(name, content, head), variant, dtype, head)
             return self._loaded[1]
 
-    def required(self, name: str, content: str) -> Sources:
-        if sources := locate(self.aliases, name, content, download=True):
+    def required(self, name: str, content: str, head: bool = False) -> Sources:
+        sources = locate(self.aliases, name, content, download=False)
+        # A cache that `AutoModel` filled lacks the file that says where samples end.
+        if not sources or (head and not (sources.weights / "generation_config.json").is_file()):
+            sources = locate(self.aliases, name, content, download=True)
+        if sources:
             return sources
         raise ModelError(
             f"Not all of this is in the store, and {name} does not hold the files that the stored rows came from. "
