@@ -53,10 +53,13 @@ def print_tables(
 
     wanted = list(dict.fromkeys([*names, *findings]))
     frames = dict(zip(wanted, run(table=wanted), strict=True))
+    said: set[str] = set()
     for name in (name for name in names if frames[name].height):
         frame, title = frames[name], TITLES.get(name)
         for part in frame.partition_by(APART[name]) if name in APART else [frame]:
             table, shared = narrowed(with_texts_on_lines(readable(_main_columns(name, part))))
+            shared = [line for line in shared if line not in said]
+            said.update(line for line in shared if line.startswith(("measured with", "source")))
             if "predictors" in table.columns:
                 shared += _chosen(table)
             show(table.drop("predictors", strict=False), format_, "\n".join(filter(None, [title, *shared])))

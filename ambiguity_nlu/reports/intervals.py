@@ -47,6 +47,9 @@ def narrowed(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     if "source" in frame.columns and frame["predictor"].n_unique() == frame.n_unique(["predictor", "source"]):
         listed.append("source")
     shared = [name for name in (*SHARED, *COUNTS) if name in frame.columns and frame[name].drop_nulls().n_unique() == 1]
+    # Beside the gains there is no room for a column of shares.
+    if "delta_loglik" in frame.columns and "capped" in frame.columns:
+        listed.append("capped")
     values = {name: frame[name].drop_nulls().unique(maintain_order=True) for name in [*shared, *listed]}
     stated = {name: f"{name.replace('_', ' ')}: {', '.join(map(str, own))}" for name, own in values.items()}
     shared = [name for name in shared if values[name][0] != 0]
