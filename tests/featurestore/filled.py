@@ -21,7 +21,7 @@ def write(path, **columns):
     return str(path)
 
 
-def labelled(path, tag="tweet", flip=False, rows=120, **columns):
+def labelled(path, tag="tweet", flip=False, rows=48, **columns):
     texts = [f"{tag} {number}" for number in range(rows)]
     splits = [("train", "train", "validation", "test")[number // 2 % 4] for number in range(rows)]
     return write(path, text=texts, ambiguous=[(number + flip) % 2 for number in range(rows)], split=splits, **columns)
@@ -54,7 +54,7 @@ def on_disk(store):
 
 def jobs(folder, model):
     """Commands by name, each with the tag that its texts start with. Together they write to every table."""
-    tweets = {tag: labelled(folder / tag / "tweets.csv", tag, flip=tag == "beta", rows=48) for tag in ("alpha", "beta")}
+    tweets = {tag: labelled(folder / tag / "tweets.csv", tag, flip=tag == "beta") for tag in ("alpha", "beta")}
     said = talks(folder / "talks.csv", "gamma")
     rated = write(folder / "rated.csv", context=["delta a.", "delta b."], utterance=["delta c", "delta d"], rating=1)
     drawn = pl.DataFrame({"context": ["gamma a?", "gamma b?"], "text": ["gamma g.", "gamma h."]})

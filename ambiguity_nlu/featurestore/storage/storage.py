@@ -52,7 +52,7 @@ class Storage:
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection of your own, with every view, showing the store as it is now."""
-        return views.connect(self._logs)
+        return views.Views(self._logs).for_query()
 
     def connected(self, query: str) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
         return views.connected(self._logs, query)

@@ -44,8 +44,10 @@ VIEWS = {
     "activations": f"SELECT {_ABOUT}, prompt_hash, template, template_hash, prompt, {_VECTOR} FROM stored.places",
     # Joined before `vector` is named, so that the join neither reads nor holds vectors.
     "features": f"""
-        SELECT {_ABOUT}, examples.*, {_VECTOR}
-        FROM stored.places JOIN examples USING (prompt_hash, template, template_hash)""",
+        SELECT {_ABOUT}, own.*, {_VECTOR}
+        FROM stored.places JOIN (
+            FROM stored.examples SEMI JOIN snapshot_uses USING (config, snapshot, template, template_hash)
+        ) AS own USING (prompt_hash, template, template_hash)""",
     "prompts": "SELECT prompt_hash, any_value(prompt) AS prompt FROM stored.keys GROUP BY prompt_hash",
 }
 
@@ -57,37 +59,44 @@ def new_connection() -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def connect(logs: Mapping[str, Log], query: str = "") -> duckdb.DuckDBPyConnection:
-    """A connection to the store as it is now. Given a query, it has just the views that the query names."""
-    definitions = {table.name: _public(table) for table in TABLES.values() if table.name != "keys"} | VIEWS
-    definitions["stored.cited"] = _cited()
-    names = [*definitions, *(f"stored.{name}" for name in TABLES)]
-    connection, made = new_connection(), set()
-    # Each view opens the files of those below it again, and no file ever changes.
-    connection.execute("CREATE SCHEMA stored; SET parquet_metadata_cache = true")
+class Views:
+    """A connection to a store. A view shows the files that were live when it was made."""
 
-    def make(name: str) -> None:
-        made.add(name)
-        body = definitions.get(name) or f"FROM {logs[name.removeprefix('stored.')].query()}"
-        if name in definitions:
-            for needed in _named_in(body, names):
-                if needed not in made:
-                    make(needed)
-            if _VECTOR in body and _VECTOR not in made:
-                made.add(_VECTOR)
-                _add_vector_function(connection, logs["keys"].folder.segments)
-        connection.execute(f"CREATE VIEW {name} AS {body}")
+    def __init__(self, logs: Mapping[str, Log]) -> None:
+        self._logs = logs
+        self._definitions = {table.name: _public(table) for table in TABLES.values() if table.name != "keys"}
+        self._definitions |= VIEWS | {"stored.cited": _cited()}
+        self._names = [*self._definitions, *(f"stored.{name}" for name in TABLES)]
+        self._made: set[str] = set()
+        self._connection = new_connection()
+        # Each view opens the files of those below it again, and no file ever changes.
+        self._connection.execute("CREATE SCHEMA stored; SET parquet_metadata_cache = true")
 
-    for name in _named_in(query, names) or names:
-        if name not in made:
-            make(name)
-    return connection
+    def for_query(self, query: str = "") -> duckdb.DuckDBPyConnection:
+        """The connection, with the views that the query names. If it names none, with all."""
+        for name in _named_in(query, self._names) or self._names:
+            self._make(name)
+        return self._connection
+
+    def _make(self, name: str) -> None:
+        if name in self._made:
+            return
+        self._made.add(name)
+        if body := self._definitions.get(name):
+            for needed in _named_in(body, self._names):
+                self._make(needed)
+            if _VECTOR in body and _VECTOR not in self._made:
+                self._made.add(_VECTOR)
+                _add_vector_function(self._connection, self._logs["keys"].folder.segments)
+        else:
+            body = f"FROM {self._logs[name.removeprefix('stored.')].query()}"
+        self._connection.execute(f"CREATE VIEW {name} AS {body}")
 
 
 @contextmanager
 def connected(logs: Mapping[str, Log], query: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection for one query, whose errors come without a traceback."""
-    with connect(logs, query) as connection:
+    with Views(logs).for_query(query) as connection:
         try:
             yield connection
         except duckdb.Error as error:

@@ -7,6 +7,7 @@ import polars as pl
 from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.models.model import Layers
+from ambiguity_nlu.featurestore.storage.held_storage import HeldStorage
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.core import (
     ALIASES,
@@ -41,11 +42,12 @@ def remove(
     (or `models`) goes with the datasets that no other model has results for. `compact` then deletes the files.
     `show` is given the counts before anything is removed, and `yes=False` asks at that point, as the command does.
     """
-    scope, datasets = Scope.of(store, listed(model, models), layers, listed(template)), listed(dataset)
+    held = HeldStorage(store.path)
+    scope, datasets = Scope.of(held, listed(model, models), layers, listed(template)), listed(dataset)
     if scope.everything and not datasets:
         raise BadInput("Say what to remove: a model, layers, a template or a dataset.")
-    doomed = Doomed.of(store, scope, datasets)
-    counts = _count(store, doomed)
+    doomed = Doomed.of(held, scope, datasets)
+    counts = _count(held, doomed)
     if show:
         show(counts)
     if len(counts):

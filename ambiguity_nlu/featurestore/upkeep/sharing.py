@@ -4,6 +4,7 @@ from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput, DamagedStore
 from ambiguity_nlu.featurestore.models.model import Layers
 from ambiguity_nlu.featurestore.storage.folder import MARKER
+from ambiguity_nlu.featurestore.storage.held_storage import HeldStorage
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.upkeep.asking import ask
 from ambiguity_nlu.featurestore.upkeep.outgoing import outgoing
@@ -34,7 +35,8 @@ def push(
     """
     if not store.folder.exists:
         raise BadInput(f"There is no store in {store.path}.")
-    portion = Portion.of(store, Scope.of(store, listed(model, models), layers), leaving=True)
+    source = HeldStorage(store.path)
+    portion = Portion.of(source, Scope.of(source, listed(model, models), layers), leaving=True)
     readers = "which anyone can read" if public else "a private repository"
     note("\n".join([f"This goes to {repo_id}, {readers}, unless it is there already:", *outgoing(portion)]))
     if not yes:
@@ -54,7 +56,7 @@ def pull(store: Storage, repo_id: str, model: Names = (), layers: Layers = None,
     with hub_errors(repo_id, "What was copied is kept."), mirrored(store, repo_id) as remote:
         if MARKER not in remote.files:
             raise BadInput(f"{repo_id} holds no store. It must be made by `ambi store push`.")
-        source = Storage(remote.path)
+        source = HeldStorage(remote.path)
         try:
             return transfer(Portion.of(source, Scope.of(source, listed(model, models), layers)), store, remote.fetch)
         except DamagedStore as error:

@@ -9,6 +9,7 @@ from typing import Any
 from ambiguity_nlu.checks import checked
 from ambiguity_nlu.errors import BadInput, DamagedStore
 from ambiguity_nlu.featurestore.models.model import Layers, Model, model_id
+from ambiguity_nlu.featurestore.storage.held_storage import HeldStorage
 from ambiguity_nlu.featurestore.storage.segments import RAW_TYPES
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.featurestore.storage.tables.core import ALIASES, MODELS, TEMPLATES
@@ -36,7 +37,7 @@ def merge(
     Values and names in `store` keep their meaning: a different dataset of the same name arrives as `NAME~2`. With
     `model` (or `models`) or `layers`, only that part is taken, and of its datasets only the columns that have a role.
     """
-    other = Storage(source)
+    other = HeldStorage(source)
     if not other.folder.exists:
         raise BadInput(f"There is no store in {other.path}.")
     return transfer(Portion.of(other, Scope.of(other, listed(model, models), layers)), store)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from ambiguity_nlu import FeatureStore, Template, load_data
+from ambiguity_nlu import FeatureStore, Template, import_samples, load_data
 from ambiguity_nlu.featurestore import upkeep
 from tests.featurestore import filled
 
@@ -59,8 +59,9 @@ def test_results_join_the_version_that_they_were_made_from(store, tiny, tmp_path
     earlier = store.sql("SELECT name FROM snapshots WHERE NOT latest").item()
     upkeep.merge(merged := FeatureStore(tmp_path / "merged"), store.path)
     for each in (store, merged):
-        assert each.sql(JOINED).rows() == [("tweets", 120, True), (earlier, 120, True)]
+        assert each.sql(JOINED).rows() == [("tweets", 48, True), (earlier, 48, True)]
         assert first_labels(each) == {"tweets": 1, earlier: 0}
+        assert each.sql("SELECT DISTINCT config FROM features").item() == "tweets"
         assert set(each.sql("SELECT trained_on, tested_on FROM probe_results").rows()) == {
             ("tweets",) * 2,
             (earlier,) * 2,
@@ -77,11 +78,11 @@ def test_a_colleagues_version_arrives_beside_mine(store, tiny, tmp_path, capsys,
     assert "the one copied is tweets~2" in capsys.readouterr().err
     assert upkeep.merge(store, theirs.path, model).other_rows == 0
     assert first_labels(store) == {"tweets": 0, "tweets~2": 1}
-    assert store.sql(JOINED).rows() == [("tweets", 120, True), ("tweets~2", 120, True)]
+    assert store.sql(JOINED).rows() == [("tweets", 48, True), ("tweets~2", 48, True)]
     assert set(store.sql("SELECT trained_on FROM probe_results").to_series()) == {"tweets", "tweets~2"}
     upkeep.merge(theirs, store.path, model)
     assert first_labels(theirs) == {"tweets": 1, "tweets~2": 0}
-    assert store.snapshot(load_data(filled.labelled(mine, rows=60))).name == "tweets"
+    assert store.snapshot(load_data(filled.labelled(mine, rows=24))).name == "tweets"
 
 
 def test_a_colleagues_template_does_not_replace_mine_of_the_same_name(store, tmp_path):
@@ -90,3 +91,13 @@ def test_a_colleagues_template_does_not_replace_mine_of_the_same_name(store, tmp
         each.snapshot(load_data(frame, kind="prompts", templates=[Template("mine", text)]))
     upkeep.merge(store, theirs.path)
     assert store.sql("SELECT prompt FROM examples").rows() == [("a?",)]
+
+
+def test_a_colleagues_imported_samples_arrive_beside_mine(store, tmp_path):
+    theirs, talks = FeatureStore(tmp_path / "theirs"), filled.talks(tmp_path / "talks.csv", "x")
+    for each, texts in ((store, ["mine"]), (theirs, ["one", "two"])):
+        import_samples(talks, "api", pl.DataFrame({"context": "x a?", "text": texts}), store=each)
+    upkeep.merge(store, theirs.path)
+    assert upkeep.merge(store, theirs.path).other_rows == 0
+    found = store.sql("SELECT model, text FROM generations ORDER BY ALL").rows()
+    assert found == [("imported:api", "mine"), ("imported:api~2", "one"), ("imported:api~2", "two")]
