@@ -6,7 +6,16 @@ from typing import Literal
 
 from ambiguity_nlu.api.distance_choices import DistanceChoices
 from ambiguity_nlu.api.result_tables import Frames, pick, said, stacked, with_tables
-from ambiguity_nlu.api.sampling_choices import Decodings, Models, SamplingChoices, Task, model_label, prompts_used
+from ambiguity_nlu.api.sampling_choices import (
+    Decodings,
+    Models,
+    SamplingChoices,
+    Task,
+    model_label,
+    prompts_used,
+    remember,
+    target_language,
+)
 from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
 from ambiguity_nlu.builders.language_data import has_word_rows
 from ambiguity_nlu.builders.own.roles import Columns
@@ -97,7 +106,10 @@ def psychometrics(
     store = FeatureStore.of(store)
     door = Door(sources, columns, folder, store.dataset, encoding=encoding)
     wholes, sampled = door.open_each(data, "psychometric"), model if only != "surprisal" else ()
-    tasked = [with_task(items, task, language, stop) if sampled else in_language(items, language) for items in wholes]
+    # Only samples need to know whether the items are words, so only they ask.
+    tasked = [
+        with_task(each, task, language, stop) if sampled or task else in_language(each, language) for each in wholes
+    ]
     datasets = [first_contexts(items, limit, split) for items in tasked]
     if predictors is not None and len(datasets) > 1:
         raise BadInput("Your own predictors belong to the items of one dataset. Name just that one.")
@@ -113,7 +125,9 @@ def psychometrics(
     analyses = [Analysis(controls(items, baseline, joined), spillover, replicate, seed) for items in datasets]
     distances = [measuring.resolved(store, items) if sampled else None for items in datasets]
     producers = choices.producers(store, datasets, sampled, decoding, [n] * len(datasets))
-    scorers = {model_label(each): store.language_model(each) for each in several(model) if only != "information-value"}
+    if sampled:
+        remember(store, wholes, producers)
+    scorers = list({model_label(each): each for each in several(model) if only != "information-value"}.values())
     join: Join | None = "separate" if replicate else None
     scoring = Scoring(join, choices.truncation, out_of_context, "nats", boundary_correction, window, least_context)
 
@@ -121,11 +135,11 @@ def psychometrics(
     for whole, items, measures, each, analysis, own_targets in zip(
         wholes, datasets, distances, producers, analyses, targets, strict=True
     ):
-        if model:
-            store.snapshot(whole, *{one.id for one in [*scorers.values(), *(producer.model for producer in each)]})
         found = list(own)
-        for name, scorer in scorers.items():
-            scores, made = gather.surprisal_predictors(store, items, scorer, name, scoring)
+        for name in scorers:
+            scorer = store.language_model(name, target_language(items))
+            store.snapshot(whole, scorer.id)
+            scores, made = gather.surprisal_predictors(store, items, scorer, model_label(name), scoring)
             found, notes = found + scores, notes + said([made])
         for producer in each:
             assert measures is not None

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from ambiguity_nlu.api.result_tables import said
-from ambiguity_nlu.api.sampling_choices import model_label
+from ambiguity_nlu.api.sampling_choices import model_label, target_language
 from ambiguity_nlu.builders.door import Door, Source
 from ambiguity_nlu.builders.language_data import has_word_rows
 from ambiguity_nlu.builders.own.roles import Columns
@@ -62,7 +62,7 @@ def surprisal(
     whole = Door(sources, columns, folder, store.dataset, encoding=encoding).open(data, "psychometric")
     loaded, by_word = first_contexts(whole, limit, split), has_word_rows(whole)
     level, texts = level or ("word" if by_word else "utterance"), as_texts(loaded, boundary_correction)
-    scorer, cut = store.language_model(model), Truncation.parse(truncate)
+    scorer, cut = store.language_model(model, target_language(loaded)), Truncation.parse(truncate)
     scoring = Scoring(join, cut, out_of_context and not by_word, unit, boundary_correction, window, least_context)
     store.snapshot(whole, scorer.id)
     scored = score(store, texts, scorer, scoring, entropy=level != "utterance" or bool(report))
