@@ -114,11 +114,13 @@ def _tests(rows: pl.DataFrame) -> Iterator[str]:
     first, last = rows.row(0, named=True), rows.row(-1, named=True)
     joint = last["model"].startswith(JOINT)
     row = first if first["model"] == SURPRISAL else last
+    # Each fold chooses its own aggregate of surprisal.
+    tested = SURPRISAL if row["predictors"].startswith(f"{SURPRISAL}:") else row["predictors"]
     if row["held_out"] is None:
-        yield f"{row['predictors']} gains {row['delta_loglik']:.1f}, which cannot be tested on held-out data"
+        yield f"{tested} gains {row['delta_loglik']:.1f}, which cannot be tested on held-out data"
         return
     verdict = "helps" if _side(row, "held_out") > 0 else "does not measurably help"
-    yield f"{row['predictors']} {verdict} ({_figure(row, 'held_out')} held out)"
+    yield f"{tested} {verdict} ({_figure(row, 'held_out')} held out)"
     if joint:
         added = last["predictors"].split(" + ")[1:]
         name = "information value" if all(each.endswith((":mean", ":min")) for each in added) else " + ".join(added)
