@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ambiguity_nlu.metrics.regression_design import Design
+from ambiguity_nlu.metrics.regression_design import RegressionDesign
 from ambiguity_nlu.stats import bootstrap
 from ambiguity_nlu.stats.regression import Regression
 
@@ -15,7 +15,7 @@ FOLDS = 10
 
 
 def gains(
-    design: Design, competitors: Mapping[str, list[int]], reml: bool, seed: int
+    design: RegressionDesign, competitors: Mapping[str, list[int]], reml: bool, seed: int
 ) -> Iterator[tuple[dict[str, Any], list[int]]]:
     """Each model's row and predictors. A dimension is represented by the competitor that gains most alone."""
     models, response = _models(list(competitors)), design.varying[:, -1]

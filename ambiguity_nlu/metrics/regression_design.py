@@ -17,7 +17,7 @@ MOST_CROSSED = 3_000
 
 
 @dataclass(frozen=True)
-class Design:
+class RegressionDesign:
     """The items that have every value, and their observations, item after item."""
 
     sizes: np.ndarray
@@ -43,7 +43,7 @@ class Design:
 
 def design_of(
     data: Data, response: Response, predictors: np.ndarray, controls: Sequence[Control], spillover: int
-) -> tuple[Design | None, list[str]]:
+) -> tuple[RegressionDesign | None, list[str]]:
     """From predictors [items, predictors]. Also what is left out, so that all models are fitted to the same rows."""
     observations = response.observations
     item, row = observations["item"].to_numpy(), observations["row"].to_numpy()
@@ -82,4 +82,4 @@ def design_of(
             )
     groups = data.rows["context_id"].gather(items).rank("dense").to_numpy().astype(np.int64) - 1
     baseline, own = lagged[items, : len(fixed)].reshape(len(items), -1), lagged[items, len(fixed) :]
-    return Design(sizes, groups, baseline, own, observed[kept], participants), notes
+    return RegressionDesign(sizes, groups, baseline, own, observed[kept], participants), notes

@@ -15,7 +15,7 @@ NEGLIGIBLE = 1e-10
 
 
 @dataclass(frozen=True)
-class Items:
+class ItemSums:
     sizes: np.ndarray
     """[items]: the number of ratings or readings."""
     means: np.ndarray
@@ -24,15 +24,15 @@ class Items:
     """[items, controls + 1, controls + 1]: sums of products around each item's means."""
 
     @staticmethod
-    def of(sizes: np.ndarray, observations: np.ndarray) -> "Items":
+    def of(sizes: np.ndarray, observations: np.ndarray) -> "ItemSums":
         """From observations [rows, controls + 1], item after item, the response last. No item is empty."""
         starts = np.cumsum(sizes) - sizes
         means = np.add.reduceat(observations, starts) / sizes[:, None]
         within = observations - np.repeat(means, sizes, axis=0)
-        return Items(sizes, means, np.add.reduceat(within[:, :, None] * within[:, None, :], starts))
+        return ItemSums(sizes, means, np.add.reduceat(within[:, :, None] * within[:, None, :], starts))
 
-    def __getitem__(self, rows: np.ndarray) -> "Items":
-        return Items(self.sizes[rows], self.means[rows], self.scatter[rows])
+    def __getitem__(self, rows: np.ndarray) -> "ItemSums":
+        return ItemSums(self.sizes[rows], self.means[rows], self.scatter[rows])
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class MixedFit:
     ratio: float
     """The variance of the items' intercepts over the residual `variance`."""
 
-    def item_logliks(self, items: Items, predictors: np.ndarray) -> np.ndarray:
+    def item_logliks(self, items: ItemSums, predictors: np.ndarray) -> np.ndarray:
         """The marginal log-likelihood of each item's observations. The items may be new."""
         residual = np.append(-self.coefficients, 1)
         varying = residual[-items.means.shape[1] :]
@@ -56,7 +56,7 @@ class MixedFit:
         return logliks
 
 
-def fit(items: Items, predictors: np.ndarray, reml: bool = False) -> MixedFit:
+def fit(items: ItemSums, predictors: np.ndarray, reml: bool = False) -> MixedFit:
     """Fit the response on an intercept, predictors [items, k] and the controls. A redundant column gets weight 0."""
     design = _design(items, predictors)
     total, width, varying = items.sizes.sum(), design.shape[1], items.means.shape[1]
@@ -92,7 +92,7 @@ def fit(items: Items, predictors: np.ndarray, reml: bool = False) -> MixedFit:
     return MixedFit(float(-deviance[best] / 2), coefficients, factor[-1, -1] ** 2 / freedom, float(np.exp(grid[best])))
 
 
-def _design(items: Items, predictors: np.ndarray) -> np.ndarray:
+def _design(items: ItemSums, predictors: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(items.sizes)), predictors, items.means])
 
 

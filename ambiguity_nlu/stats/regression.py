@@ -7,7 +7,7 @@ import numpy as np
 
 from ambiguity_nlu.stats import mixed_model
 from ambiguity_nlu.stats.crossed_model import Crossed, CrossedFit, held_out_logliks
-from ambiguity_nlu.stats.mixed_model import Items, MixedFit
+from ambiguity_nlu.stats.mixed_model import ItemSums, MixedFit
 
 Fit = MixedFit | CrossedFit
 
@@ -22,10 +22,10 @@ class Regression:
         self, sizes: np.ndarray, x: np.ndarray, varying: np.ndarray, participants: np.ndarray | None, fitted: np.ndarray
     ) -> None:
         self.x, self.varying, self.participants, self.fitted = x, varying, participants, fitted
-        self.items, self.item = Items.of(sizes, varying), np.repeat(np.arange(len(sizes)), sizes)
+        self.items, self.item = ItemSums.of(sizes, varying), np.repeat(np.arange(len(sizes)), sizes)
 
     @cached_property
-    def _training(self) -> tuple[Items, np.ndarray]:
+    def _training(self) -> tuple[ItemSums, np.ndarray]:
         return self.items[self.fitted], self.x[self.fitted]
 
     @cached_property

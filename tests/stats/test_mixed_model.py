@@ -4,7 +4,7 @@ from scipy.stats import multivariate_normal
 from statsmodels.regression.linear_model import OLS
 from statsmodels.regression.mixed_linear_model import MixedLM
 
-from ambiguity_nlu.stats.mixed_model import Items, fit
+from ambiguity_nlu.stats.mixed_model import ItemSums, fit
 
 
 def simulate(seed, most=6, count=40):
@@ -14,7 +14,7 @@ def simulate(seed, most=6, count=40):
     control = random.normal(size=len(item))
     y = (x @ [1, 0.02] + random.normal(size=count))[item] + control + random.normal(size=len(item))
     design = np.column_stack([np.ones(len(item)), x[item], control])
-    return Items.of(sizes, np.column_stack([control, y])), x, item, design, y
+    return ItemSums.of(sizes, np.column_stack([control, y])), x, item, design, y
 
 
 @pytest.mark.parametrize("reml", [False, True])
@@ -51,5 +51,5 @@ def test_constant_and_repeated_predictors_add_nothing():
 
 def test_a_perfect_predictor_and_unanimous_raters_stay_finite():
     x = np.arange(8.0)[:, None]
-    items = Items.of(np.full(8, 3), np.repeat(x, 3, axis=0))
+    items = ItemSums.of(np.full(8, 3), np.repeat(x, 3, axis=0))
     assert fit(items, x[:, :0]).loglik < fit(items, x).loglik < np.inf
