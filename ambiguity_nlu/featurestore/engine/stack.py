@@ -126,7 +126,9 @@ class Stack:
         with ExitStack() as hooks:
             for name, module in self.blocks[deepest - 1].named_modules() if self.blocks and deepest else ():
                 linear = hasattr(module, "in_features") or type(module).__name__ == "Conv1D"
-                if linear and name.rpartition(".")[2] not in KEYS_AND_VALUES and ".experts." not in name:
+                # A numbered layer is an expert's, which gets only some of the rows.
+                parts = name.split(".")
+                if linear and parts[-1] not in KEYS_AND_VALUES and not any(map(str.isdigit, parts)):
                     hooks.enter_context(_only_rows(module, places))
             yield
 
