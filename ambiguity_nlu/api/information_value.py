@@ -102,5 +102,5 @@ def information_value(
 
 
 def _on_rows(data: Data, items: pl.DataFrame) -> pl.DataFrame:
-    repeated = ["utterance", *["context_id"] * (has_word_rows(data) or "context_id" in data.roles)]
+    repeated = [alternatives.SET, "utterance", *["context_id"] * (has_word_rows(data) or "context_id" in data.roles)]
     return on_given_rows(data, items.drop(repeated))

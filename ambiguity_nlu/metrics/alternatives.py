@@ -23,6 +23,8 @@ MEASURES = (*IN_CONTEXT, "out_mean", "out_min", "informativeness")
 SIZES = (1, 2, 5, 10, 20, 30, 50, 100, 200, 500, 1000)
 """The numbers of alternatives at which the estimate is looked at."""
 UTTERANCES_PER_BLOCK = 256
+SET = "__set"
+"""The column that says which items share their alternatives."""
 
 
 @dataclass(frozen=True)
@@ -96,13 +98,19 @@ def information_value(
                 | {"id": rows["id"], "context_id": rows["context_id"], "utterance": rows["utterance"]}
                 | dict(zip(MEASURES, measures, strict=True))
                 | {"alternatives": defined, "undefined": np.array([len(own) for own in drawn])[context_of] - defined}
-                | {"capped": capped, "measured_with": makers[distance]}
+                | {"capped": capped, "measured_with": makers[distance], SET: context_of}
             )
         )
-        convergence += [labels | row | {"capped": capped.mean()} for row in _convergence(values)]
+        convergence += [labels | row | {"capped": capped_share(items[-1])} for row in _convergence(values)]
     frame = pl.concat(items).sort(pl.int_range(pl.len()) % rows.height, maintain_order=True).fill_nan(None)
     notes = [f"{data.name}: {note}" for note in _notes(frame, inside)]
     return InformationValue(frame, pl.DataFrame(convergence).fill_nan(None), notes)
+
+
+def capped_share(items: pl.DataFrame) -> float | None:
+    """Of the samples behind these items, each counted once however many items share it."""
+    share: float | None = items.unique(SET).select(pl.mean("capped")).item()
+    return share
 
 
 def summary(items: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
@@ -111,7 +119,7 @@ def summary(items: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
         dict(zip(KEYS, keys, strict=True))
         | {"items": group["mean"].count()}
         | column_means(group.select(MEASURES), group["context_id"].rank("dense").to_numpy(), seed)
-        | {"capped": group["capped"].mean(), "measured_with": group["measured_with"][0]}
+        | {"capped": capped_share(group), "measured_with": group["measured_with"][0]}
         for keys, group in items.group_by(KEYS, maintain_order=True)
     ]
     return pl.DataFrame(rows).fill_nan(None)

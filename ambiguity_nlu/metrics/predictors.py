@@ -11,7 +11,7 @@ from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.store import FeatureStore
-from ambiguity_nlu.metrics.alternatives import IN_CONTEXT, MEASURES
+from ambiguity_nlu.metrics.alternatives import IN_CONTEXT, MEASURES, capped_share
 from ambiguity_nlu.metrics.controls import item_values
 from ambiguity_nlu.metrics.distances import measure
 from ambiguity_nlu.metrics.gains import JOINT, SURPRISAL
@@ -31,7 +31,7 @@ def from_information_value(items: pl.DataFrame, out_of_context: bool) -> Iterato
     for (producer, distance), rows in items.group_by("producer", "distance", maintain_order=True):
         for name in MEASURES if out_of_context else IN_CONTEXT:
             dimension = measure.DIMENSIONS.get(distance, distance) if name in ("mean", "min") else None
-            made = rows["measured_with"][0], rows.select(pl.mean("capped")).item()
+            made = rows["measured_with"][0], capped_share(rows)
             yield Predictor(f"{distance}:{name}", dimension, producer, _floats(rows[name]), *made)
 
 

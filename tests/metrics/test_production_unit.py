@@ -42,6 +42,14 @@ def test_a_word_is_never_compared_with_sentences(store, data, options, message):
         information_value(data, "people", n=1, store=store, **LEXICAL, **options)
 
 
+def test_samples_that_items_share_count_once_in_the_capped_share(store):
+    items = {"context": ["Tea?", "Tea?", "Tea?", "Rain?"], "utterance": ["Yes, do.", "No, no.", "Not now.", "I hope."]}
+    samples = {"context": ["Tea?", "Rain?"], "text": "Well, I", "finish_reason": ["length", "stop"]}
+    import_samples(items, "an-api", samples, store=store)
+    tables = information_value(items, "an-api", n=1, table=["items", "summary", "convergence"], store=store, **LEXICAL)
+    assert [table["capped"].to_list() for table in tables] == [[1, 1, 1, 0], [0.5], [0.5, 0.5]]
+
+
 def test_a_reply_of_one_word_is_an_utterance(store, tiny):
     replies = {"context": ["Tea?", "Is it far?"], "utterance": ["Yes.", "No."]}
     information_value(replies, tiny("gpt2"), n=1, max_new_tokens=2, store=store, **LEXICAL)
