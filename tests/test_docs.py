@@ -1,4 +1,4 @@
-"""The docs' Python and SQL examples run, on tiny models under the real names, and their commands parse."""
+"""The docs' examples run, on tiny models under the real names. Commands run in the tutorials, and parse elsewhere."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from ambiguity_nlu import FeatureStore, load_data
 from ambiguity_nlu.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(?:<!-- (not run|needs sources) -->\n+)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -38,8 +38,11 @@ def hub_models(tiny, tmp_path_factory):
         yield store
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, ambi, hub_models, store):
+    tutorial = page.parent.name == "tutorials"
+    if tutorial and not os.environ.get("AMBI_SOURCES"):
+        pytest.skip("AMBI_SOURCES is not set")
     shutil.copytree(hub_models.path, store.path)
     namespace = {"__name__": "example"}
     for mark, language, code in BLOCK.findall(page.read_text()):
@@ -50,16 +53,18 @@ def test_examples_run(page, ambi, hub_models, store):
         elif language == "sql":
             result = ambi("sql", "--", code)
             assert result.exit_code == 0, result.stderr
-        elif language == "bash":
-            for words in ambi_commands(code):
+        elif language in ("bash", "console"):
+            for words in ambi_commands(code, prompt=r"\$ " if language == "console" else r"\s*"):
                 parse(main, words)
                 # Later examples on the page load what it builds.
-                if words[:2] == ["build", "sample"] or (words[0] == "build" and mark == "needs sources"):
-                    assert ambi(*words).exit_code == 0
+                builds = words[:2] == ["build", "sample"] or (words[0] == "build" and mark == "needs sources")
+                if builds or tutorial:
+                    result = ambi(*words)
+                    assert result.exit_code == 0, result.stderr
 
 
-def ambi_commands(code):
-    for line in re.findall(r"^\s*(?:\.venv/bin/)?ambi ((?:[^\"\n\\]|\\.|\"[^\"]*\")*)", code, re.MULTILINE | re.DOTALL):
+def ambi_commands(code, prompt):
+    for line in re.findall("^" + prompt + r"(?:\.venv/bin/)?ambi ((?:[^\"\n\\]|\\.|\"[^\"]*\")*)", code, re.MULTILINE | re.DOTALL):
         line = re.sub(r"\$\{?\w+\}?", "1", line.replace("\\\n", " "))
         words = shlex.split(line, comments=True)
         yield words[: next((n for n, word in enumerate(words) if word in (">", "|", "&&")), None)]
@@ -78,7 +83,7 @@ def parse(command, words):
     return None
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -10,7 +10,7 @@ from ambiguity_nlu.cli.options import report_option, seed_option
 from ambiguity_nlu.cli.output import format_option, show
 from ambiguity_nlu.cli.terminal_table import show_finding
 
-SHOWN_ROWS = 20
+SHOWN_ROWS = 10
 
 
 @click.command()

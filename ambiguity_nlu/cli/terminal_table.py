@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 TABLE_ROWS = 200
 LIST_ITEMS = 4
 MOST_WIDTH = 100
-PROSE = 32
+PROSE = 42
 """A cell that is wider than this is running text, and may wrap between its words down to this width."""
 GAP = 2
 

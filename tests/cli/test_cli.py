@@ -28,7 +28,7 @@ COMMANDS = dict(commands())
 def test_each_command_has_an_example_and_is_documented(ambi, name):
     text = ambi(*name.split()[1:], "--help").stdout
     assert name in text.partition("Example")[2]
-    assert any(name in page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    assert any(name in page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
 
 
 def test_an_option_has_one_type_in_every_command():
