@@ -64,7 +64,8 @@ def test_examples_run(page, ambi, hub_models, store):
 
 
 def ambi_commands(code, prompt):
-    for line in re.findall("^" + prompt + r"(?:\.venv/bin/)?ambi ((?:[^\"\n\\]|\\.|\"[^\"]*\")*)", code, re.MULTILINE | re.DOTALL):
+    command = r"(?:\.venv/bin/)?ambi ((?:[^\"\n\\]|\\.|\"[^\"]*\")*)"
+    for line in re.findall(f"^{prompt}{command}", code, re.MULTILINE | re.DOTALL):
         line = re.sub(r"\$\{?\w+\}?", "1", line.replace("\\\n", " "))
         words = shlex.split(line, comments=True)
         yield words[: next((n for n, word in enumerate(words) if word in (">", "|", "&&")), None)]

@@ -11,6 +11,8 @@ MOST_WIDTH = 100
 PROSE = 42
 """A cell that is wider than this is running text, and may wrap between its words down to this width."""
 GAP = 2
+CELL_CHARACTERS = 600
+"""A longer cell is shown up to here. The other formats give it whole."""
 
 
 class _Column(NamedTuple):
@@ -61,10 +63,16 @@ def _cell(value: Any) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
 
 
+def _clipped(value: Any) -> Any:
+    if isinstance(value, str) and len(value) > CELL_CHARACTERS:
+        return f"{value[:CELL_CHARACTERS]}… ({len(value):,} characters in all)"
+    return value
+
+
 def _column(heading: str, values: list[Any]) -> _Column:
     from rich.cells import cell_len
 
-    heading, cells = _cell(heading), list(map(_cell, values))
+    heading, cells = _cell(heading), [_cell(_clipped(value)) for value in values]
     lines = [heading, *(line for cell in cells for line in cell.split("\n"))]
     full = max(map(cell_len, lines))
     longest_word = max((cell_len(word) for line in lines for word in line.split()), default=0)

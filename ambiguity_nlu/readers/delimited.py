@@ -22,7 +22,7 @@ CHUNK_ROWS = 20_000
 MAX_CELL = 2**24
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     """One way to read the top of a file. The greater is the likelier."""
 
     known_names: int
@@ -46,29 +46,29 @@ def read_delimited(content: bytes, expected: Collection[str], usual: str) -> pl.
     file = as_file(content)
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     known = {fold(name) for name in expected if name}
-    layouts = [found for separator in SEPARATORS if (found := _layout(file, separator, known, usual))]
-    if not layouts:
+    dialects = [found for separator in SEPARATORS if (found := _dialect(file, separator, known, usual))]
+    if not dialects:
         return pl.DataFrame()
-    layout = max(layouts)
+    dialect = max(dialects)
     # In TSV a quotation mark may be only text, which the careful reader alone can tell.
-    unsure = layout.separator == "\t" and b'"' in content
-    if not unsure and not _spaced(file, layout):
-        plain = read_plain(content, layout.separator, layout.header_line, layout.width)
+    unsure = dialect.separator == "\t" and b'"' in content
+    if not unsure and not _spaced(file, dialect):
+        plain = read_plain(content, dialect.separator, dialect.header_line, dialect.width)
         if plain is not None:
-            return under_header(plain, layout.names, f"line {layout.header_line}")
+            return under_header(plain, dialect.names, f"line {dialect.header_line}")
     try:
-        return _body(file, layout, quoting=True)
+        return _body(file, dialect, quoting=True)
     except BadInput as error:
-        if layout.separator != "\t":
+        if dialect.separator != "\t":
             raise
         # TSV has two dialects: quoted as CSV is, and plain, where a quotation mark is only text.
         try:
-            return _body(file, layout, quoting=False)
+            return _body(file, dialect, quoting=False)
         except BadInput:
             raise error from None
 
 
-def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout | None:
+def _dialect(file: TextIO, separator: str, known: set[str], usual: str) -> Dialect | None:
     file.seek(0)
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
     try:
@@ -85,7 +85,7 @@ def _layout(file: TextIO, separator: str, known: set[str], usual: str) -> Layout
         evenness = -1
     widths = {len(row) for row in below[1:]}
     whole_lines = len(names) == 1 and 1 in widths
-    return Layout(
+    return Dialect(
         known_names, evenness, separator == usual, len(names), WHOLE_LINE if whole_lines else separator, line, names
     )
 
@@ -132,45 +132,45 @@ def under_header(body: pl.DataFrame, header: list[str], where: str) -> pl.DataFr
     return body.drop(name for name in unnamed if body[name].null_count() == body.height)
 
 
-def _body(file: TextIO, layout: Layout, quoting: bool) -> pl.DataFrame:
-    rows = _rows(file, layout, quoting)
-    schema = dict.fromkeys(map(str, range(layout.width + 1)), pl.String)
+def _body(file: TextIO, dialect: Dialect, quoting: bool) -> pl.DataFrame:
+    rows = _rows(file, dialect, quoting)
+    schema = dict.fromkeys(map(str, range(dialect.width + 1)), pl.String)
     chunks = [pl.DataFrame(schema=schema)]
     while chunk := list(islice(rows, CHUNK_ROWS)):
         chunks.append(pl.DataFrame(list(zip(*chunk, strict=True)), schema=schema, orient="col"))
-    body = pl.concat(chunks).with_columns(pl.nth(layout.width).cast(pl.Int64))
-    return under_header(body, layout.names, f"line {layout.header_line}")
+    body = pl.concat(chunks).with_columns(pl.nth(dialect.width).cast(pl.Int64))
+    return under_header(body, dialect.names, f"line {dialect.header_line}")
 
 
-def _spaced(file: TextIO, layout: Layout) -> bool:
+def _spaced(file: TextIO, dialect: Dialect) -> bool:
     """Spaces that start a cell are the user's text, unless the header has them too. Reads past the header."""
     file.seek(0)
-    return f"{layout.separator} " in list(islice(file, layout.header_line))[-1]
+    return f"{dialect.separator} " in list(islice(file, dialect.header_line))[-1]
 
 
-def _rows(file: TextIO, layout: Layout, quoting: bool) -> Iterator[list[str]]:
+def _rows(file: TextIO, dialect: Dialect, quoting: bool) -> Iterator[list[str]]:
     reader = csv.reader(
         file,
-        delimiter=layout.separator,
+        delimiter=dialect.separator,
         quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        skipinitialspace=_spaced(file, layout),
+        skipinitialspace=_spaced(file, dialect),
         strict=True,
     )
-    line = layout.header_line + 1
+    line = dialect.header_line + 1
     try:
         for row in reader:
-            start, line = line, layout.header_line + reader.line_num + 1
-            if row in (layout.names, ["```"]) or not any(map(str.strip, row)):
+            start, line = line, dialect.header_line + reader.line_num + 1
+            if row in (dialect.names, ["```"]) or not any(map(str.strip, row)):
                 continue
-            if line > start + 1 and layout.separator == "\t" and any("\t" in cell and "\n" in cell for cell in row):
+            if line > start + 1 and dialect.separator == "\t" and any("\t" in cell and "\n" in cell for cell in row):
                 raise BadInput(f"line {start}: a quotation mark opens a cell that swallows the next row. Close it.")
-            if len(row) != layout.width:
-                if _filled(row[layout.width :]) or not quoting:
+            if len(row) != dialect.width:
+                if _filled(row[dialect.width :]) or not quoting:
                     raise BadInput(
-                        f"line {start} has {len(row)} cells, and the header ({quoted(layout.names)}) has "
-                        f"{layout.width}. Put double quotes around text that holds {layout.separator!r}."
+                        f"line {start} has {len(row)} cells, and the header ({quoted(dialect.names)}) has "
+                        f"{dialect.width}. Put double quotes around text that holds {dialect.separator!r}."
                     )
-                row = (row + [""] * layout.width)[: layout.width]
+                row = (row + [""] * dialect.width)[: dialect.width]
             row.append(str(start))
             yield row
     except csv.Error as error:

@@ -106,7 +106,7 @@ def _utf8(path: Path, encoding: str | None) -> bytes:
 
 def _lines(content: bytes) -> pl.DataFrame:
     text = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    lines = pl.Series("prompt", [text]).cast(pl.String).str.split("\n").explode().to_frame()
+    lines = pl.Series("prompt", text.split(b"\n"), pl.Binary).cast(pl.String).to_frame()
     return lines.with_row_index(LINE, offset=1).filter(pl.col("prompt").str.contains(r"\S")).select("prompt", LINE)
 
 

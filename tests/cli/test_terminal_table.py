@@ -38,3 +38,8 @@ def test_a_word_longer_than_a_line_is_folded_and_kept(capsys):
     printed = capsys.readouterr().out
     assert (printed.count("z"), "\x1b" in printed) == (250, False)
     assert max(map(len, printed.splitlines())) <= 100
+
+
+def test_a_huge_cell_is_clipped_and_says_so(capsys):
+    print_table(["text"], [["word " * 2_000_000]], None)
+    assert "10,000,000" in capsys.readouterr().out[:2000]

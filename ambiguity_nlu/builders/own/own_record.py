@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ambiguity_nlu.builders.own.annotation_layouts import read_layout
 from ambiguity_nlu.builders.own.items import Items
 from ambiguity_nlu.builders.own.label_cells import read_labels
-from ambiguity_nlu.builders.own.layouts import read_layout
 from ambiguity_nlu.builders.own.roles import Roles
 from ambiguity_nlu.builders.scheme import Scheme
 from ambiguity_nlu.errors import BadInput

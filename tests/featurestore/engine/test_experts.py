@@ -15,7 +15,7 @@ def test_experts_give_what_their_own_code_gives(tmp_path, architecture, replaced
     ids = torch.randint(5, 200, (3, 37), generator=torch.Generator().manual_seed(0))
     expected = model(ids).last_hidden_state
     library = "onednn" if onednn.supports(torch.float32) else "torch"
-    replace_experts(model, (kernel_choice.Choice(library),) * len(kernel_choice.TORCH_ALONE))
+    replace_experts(model, (kernel_choice.KernelChoice(library),) * len(kernel_choice.TORCH_ALONE))
     assert ("forward" in vars(model.layers[-1].mlp.experts)) == replaced
     assert_close(model(ids).last_hidden_state, expected)
     assert_close(model(ids[:1, :1]).last_hidden_state, expected[:1, :1])

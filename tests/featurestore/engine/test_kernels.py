@@ -5,13 +5,13 @@ import torch
 import transformers
 
 from ambiguity_nlu.featurestore.engine import fast_linear, kernel_choice, kernels, nonlinearities, onednn
-from ambiguity_nlu.featurestore.engine.kernel_choice import Choice
+from ambiguity_nlu.featurestore.engine.kernel_choice import KernelChoice
 from ambiguity_nlu.featurestore.engine.matrices import HiddenWeight
 from tests.plain import assert_close, solo
 
 needs_onednn = pytest.mark.skipif(not onednn.supports(torch.float32), reason="this build of torch has no oneDNN")
-FUSED = Choice("onednn", 1.0, frozenset(nonlinearities.FUNCTIONS))
-UNPACKED = Choice("onednn", -1.0, by_sigmoid=True)
+FUSED = KernelChoice("onednn", 1.0, frozenset(nonlinearities.FUNCTIONS))
+UNPACKED = KernelChoice("onednn", -1.0, by_sigmoid=True)
 IDS = torch.arange(3, 77).view(2, 37)
 
 
@@ -42,7 +42,7 @@ def forwards(model, kind):
 
 
 @needs_onednn
-@pytest.mark.parametrize("choice", [FUSED, UNPACKED, Choice()])
+@pytest.mark.parametrize("choice", [FUSED, UNPACKED, KernelChoice()])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2", "bert", "albert", "t5", "opt"])
 def test_each_choice_gives_the_plain_result(tiny, favour, architecture, choice):
     favour(choice)
@@ -110,7 +110,7 @@ def test_an_activation_is_not_taken_for_one_that_resembles_it(name):
 
 @needs_onednn
 def test_the_layout_follows_the_size_of_batch(tiny, favour):
-    favour(*[Choice("onednn", 0.04)] * 2, *[Choice("torch", -0.005)] * 3)
+    favour(*[KernelChoice("onednn", 0.04)] * 2, *[KernelChoice("torch", -0.005)] * 3)
     model = load(tiny("gpt2"))
     few, many = run(model, IDS[:1, :9]), run(model)
     kernels.accelerate(model)
