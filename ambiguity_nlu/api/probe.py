@@ -7,7 +7,7 @@ from pathlib import Path
 from ambiguity_nlu.api.distance_choices import DistanceChoices
 from ambiguity_nlu.api.probe_data import Opener
 from ambiguity_nlu.api.probe_variability import VariabilityTarget
-from ambiguity_nlu.api.sampling_choices import SamplingChoices
+from ambiguity_nlu.api.sampling_choices import SamplingChoices, Task
 from ambiguity_nlu.builders.door import Door, Source, TemplateName, several
 from ambiguity_nlu.builders.own.roles import Columns
 from ambiguity_nlu.builders.scheme import Labels, Scheme
@@ -70,6 +70,7 @@ def probe(
     entropy: bool = True,
     distance: Distance | None = None,
     samples: int = 10,
+    task: Task | None = None,
     language: str | None = None,
     report: str | Path | None = None,
     store: Store = None,
@@ -101,7 +102,7 @@ def probe(
         "--label-free and --select belong to --target ambiguity.": (
             target != "ambiguity" and (label_free or select != "auroc")
         ),
-        "--distance belongs to --target variability.": distance and target != "variability",
+        "--distance and --task belong to --target variability.": (distance or task) and target != "variability",
         "--target-kind says what a column holds. Name one with --target.": target_kind and target in NAMED_TARGETS,
         "--folds tunes and tests on the rows of DATA. Leave out --tune-on and --test-on, or --folds.": (
             folds and (several(tune_on) or several(test_on))
@@ -115,7 +116,7 @@ def probe(
     door = Door(sources, columns, folder, store.dataset, encoding=encoding, scheme=Scheme(scale, labels, question))
     cast, loaded, datasets = Opener(door, target, templates, chat).open(data, tune_on, test_on)
     measuring = DistanceChoices(Distances.choose([distance or DEFAULT_DISTANCE]), language, HANTA, None, None)
-    varying = VariabilityTarget(store, measuring, SamplingChoices(None, chat, None, None, seed, cut), samples)
+    varying = VariabilityTarget(store, measuring, SamplingChoices(None, chat, None, None, seed, cut), samples, task)
     predicted, datasets = _with_target(datasets, target, target_kind, varying)
     design = Design(predicted, label_free, average_templates, keep_overlap)
     # Before any model is fetched, so that data which makes no study is refused at once.

@@ -9,6 +9,7 @@ from ambiguity_nlu.api.sampling_choices import SamplingChoices
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.store import FeatureStore
+from ambiguity_nlu.metrics.production_unit import with_task
 from ambiguity_nlu.metrics.production_variability import variability
 from ambiguity_nlu.metrics.productions import as_productions
 from ambiguity_nlu.probes.targets import Number, Target
@@ -22,9 +23,11 @@ class VariabilityTarget:
     measuring: DistanceChoices
     sampling: SamplingChoices
     samples: int
+    task: str | None
 
     def with_humans(self, datasets: list[Data]) -> tuple[Target, list[Data]]:
         (distance,) = self.measuring.chosen
+        datasets = [replace(data, rows=data.rows.drop("sampled", strict=False)) for data in datasets]
         found = [_joined(data, "target", self._means(_contexts(data), [], "H")) for data in datasets]
         return Number(f"variability ({distance})"), found
 
@@ -35,7 +38,7 @@ class VariabilityTarget:
         if model.kind == "encoder" or model.classifier:
             said = f"There is no baseline from samples, as {model.name} does not generate text."
             return replace(data, notes=[*data.notes, said])
-        humans = _contexts(data)
+        humans = with_task(_contexts(data), self.task, self.measuring.language)
         humans = humans if every_row else replace(humans, rows=humans.rows.filter(pl.col("split") != "train"))
         ((producer,),) = self.sampling.producers(self.store, [humans], model, "unbiased", [self.samples])
         drawn = as_productions(humans, *producer.draw(self.store, humans), producer.name)

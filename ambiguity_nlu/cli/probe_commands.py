@@ -111,6 +111,7 @@ sweep_options = together(
     show_default=True,
     help="For variability, the model's samples in its baseline; 0 for none.",
 )
+@click.option("--task", help="For variability, the task that chooses the samples' prompt, as in `ambi variability`.")
 @click.option("--language", help="For variability, the productions' language, such as de.  [default: the data's]")
 @options.template_option
 @data_options

@@ -125,6 +125,9 @@ def _part(
 
 def _balanced(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     kept = balanced(rows.with_columns(text=pl.col("texts").list.join("\n")), ["text"]).drop("text")
+    if kept["id"].n_unique() < MIN_ROWS["train"]:
+        notes.append(f"The train rows of {rows['config'][0]} are not balanced, as that would leave too few.")
+        return rows
     if len(kept) < len(rows):
         notes.append(
             f"Training uses {kept['id'].n_unique():,} of the {rows['id'].n_unique():,} labelled train rows of "
