@@ -10,6 +10,7 @@ from ambiguity_nlu.probes.results import ProbeResult
 from ambiguity_nlu.probes.sweep import OWN_RIVALS, SHARED_RIVALS
 from ambiguity_nlu.probes.together import short_names
 from ambiguity_nlu.reports import probe_words as words
+from ambiguity_nlu.reports.labelling import how_labelled
 from ambiguity_nlu.reports.probe_words import METRIC_NAMES, Row, number
 
 
@@ -41,7 +42,9 @@ def _on(result: ProbeResult, name: str, in_full: bool) -> Iterator[str]:
     for model, member in zip(models, result.members or [result], strict=True):
         if member.layers != [member.features.final_layer]:
             for gain in member.table.filter(method="chosen - final", tested_on=name).to_dicts():
-                yield f"In {model}, what validation chose is {_verdict(gain, metrics[0], 'the final layer')}."
+                count = len(member.choices[0].layers)
+                chosen = "the chosen layer" if count == 1 else f"the mean of {count} chosen layers"
+                yield f"In {model}, {chosen} is {_verdict(gain, metrics[0], 'the final layer')}."
     for model in models[1:]:
         gain = result.row(f"{model} - {models[0]}", name)
         yield f"Alone, the probe on {model} is {_verdict(gain, metrics[0], f'that on {models[0]}')}."
@@ -99,16 +102,12 @@ def about(result: ProbeResult) -> list[str]:
     for name, data in study.datasets.items():
         said = [data.description] if data.description else []
         if study.target.column != "target" and {"clear", "ambiguous", "undecided"} <= set(data.counts):
-            said.append(f"Its annotations give {account.summary(data)}")
+            said += [how_labelled(data), f"That gives {account.summary(data)}"]
         used = Counter(study.examples.filter(config=name)["split"])
         splits = ", ".join(f"{count:,} {split}" for split, count in used.items())
         said.append(f"Each of {used['test']:,} rows is tested once." if study.folds else f"Rows used: {splits}.")
         lines.append(f"{name}: {' '.join([*said, *account.left_out(data)])}")
-    if study.target.column != "target":
-        lines.append(
-            "An item is clear where its annotators agree, ambiguous where they are divided, and else undecided."
-        )
-    elif study.target.name.startswith("variability ("):
+    if study.target.name.startswith("variability ("):
         lines.append("The target is the mean distance between two people's productions for the same context.")
     if study.folds and not result.members:
         chosen = "; ".join(", ".join(map(str, choice.layers)) for choice in result.choices)

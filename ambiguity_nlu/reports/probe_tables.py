@@ -35,7 +35,7 @@ def of_one_model(result: ProbeResult, tested_on: str) -> Iterator[Titled]:
 
     form = "label-free " * settings.label_free + ("MLP" if settings.probe == "mlp" else settings.probe)
     seeds = f" Figures are means of {settings.seeds} seeds." * (settings.seeds > 1 and settings.probe != "ridge")
-    tested = f"tested on {words.tested_rows(result, tested_on)}"
+    tested = f"tested on {words.tested_rows(result, tested_on).replace('test rows', 'rows')}"
     title = (
         f"{result.features.model.name}: {form} probe of {study.target.name}, trained on {rows[0]['trained_on']}, "
         f"{tested if rows[0]['test_rows'] else f'with no ambiguity labels in {tested_on} to test it on'}.{seeds} "
