@@ -8,9 +8,9 @@ import numpy as np
 
 from ambiguity_nlu.probes.study import Study
 from ambiguity_nlu.probes.targets import Votes
-from ambiguity_nlu.stats import bootstrap, distributions
-from ambiguity_nlu.stats.bootstrap import Statistic, weighted_auroc, weighted_spearman
-from ambiguity_nlu.stats.calibration import calibration_error, sigmoid
+from ambiguity_nlu.stats import bootstrap, distributions, resampled
+from ambiguity_nlu.stats.bootstrap import Statistic, weighted_auroc
+from ambiguity_nlu.stats.calibration import calibration_error, logit, sigmoid
 
 HALVES = 20
 """Random splits of the voters behind the human control."""
@@ -39,6 +39,7 @@ class Tested:
         self.folds = rows["fold"].to_numpy() if study.folds else np.zeros(len(rows))
         self.labelled = np.flatnonzero(rows["label"].is_not_null())
         self.labels = rows["label"].fill_null(0).to_numpy().astype(np.int64)
+        self.usual = _usual_log_odds(study)[self.rows]
         self.voted = np.flatnonzero(rows["votes"].list.sum().fill_null(0) > 0)
         self.vote_entropy = np.zeros(len(rows))
         self.vote_entropy[self.voted] = [
@@ -49,20 +50,21 @@ class Tested:
         answers, log_odds = method
         if not len(self.rows):
             return {}
-        row = self._intervals(self._statistics(answers, log_odds))
+        row: dict[str, Any] = self._intervals(self._statistics(answers, log_odds))
         if self.target.kind == "class":
-            row |= _decisions(answers[:, self.rows].argmax(-1), self.truth.argmax(-1))
+            decided = answers[:, self.rows].argmax(-1)
+            row |= _by_seed(decided == self.truth.argmax(-1), decided)
         if log_odds is None:
             return row
         scores = log_odds[:, self.rows].astype(np.float64)
         if self.tuned and len(self.labelled):
             probabilities, labels = sigmoid(scores[:, self.labelled]), self.labels[self.labelled]
-            row |= _decisions(scores[:, self.labelled] > 0, labels)
+            row |= _by_seed((scores[:, self.labelled] > 0) == labels, (scores > self.usual)[:, self.labelled])
             row["ece"] = np.mean([calibration_error(seed, labels) for seed in probabilities])
             row["brier"] = np.square(probabilities - labels).mean()
         if len(set(self.vote_entropy[self.voted])) > 1:
-            spearman = self._ranked(_spearman, scores, self.vote_entropy, self.voted)
-            row |= self._intervals({"vote_spearman": spearman}, resampled=vote_interval)
+            spearman = self._ranked(resampled.mean_spearman, scores, self.vote_entropy, self.voted)
+            row |= self._intervals({"vote_spearman": spearman}, bounded=vote_interval)
         return row
 
     def difference(self, first: Answers, second: Answers) -> dict[str, Any]:
@@ -70,7 +72,9 @@ class Tested:
         if not len(self.rows):
             return {}
         ours, theirs = self._statistics(*first), self._statistics(*second)
-        return self._intervals({name: partial(_less, ours[name], theirs[name]) for name in ours if name in theirs})
+        return self._intervals(
+            {name: partial(resampled.less, ours[name], theirs[name]) for name in ours if name in theirs}
+        )
 
     def human_control(self) -> dict[str, Any]:
         """Half of each item's voters against the others. A half can miss a label, so KL would be infinite."""
@@ -80,26 +84,30 @@ class Tested:
         enough = np.flatnonzero(votes.sum(1) > 1)
         distances = self._distances(*distributions.split_halves(votes[enough], HALVES))
         finite = {name: values for name, values in distances.items() if name not in ("kl", "cross_entropy")}
-        return self._intervals({name: _mean(values, enough) for name, values in finite.items()})
+        return self._intervals({name: resampled.mean_over(values, enough) for name, values in finite.items()})
 
     def _statistics(self, answers: np.ndarray, log_odds: np.ndarray | None) -> dict[str, Statistic]:
         answers, every, found = answers[:, self.rows].astype(np.float64), np.arange(len(self.rows)), {}
         if self.target.kind == "number":
-            found["spearman"] = self._ranked(_spearman, answers[..., 0], self.truth[:, 0], every)
-            found["r2"] = partial(_r2, np.square(answers - self.truth)[..., 0].mean(0), self.truth[:, 0])
+            found["spearman"] = self._ranked(resampled.mean_spearman, answers[..., 0], self.truth[:, 0], every)
+            found["r2"] = partial(resampled.r2, np.square(answers - self.truth)[..., 0].mean(0), self.truth[:, 0])
         elif self.target.kind == "class":
-            found["accuracy"] = _mean(answers.argmax(-1) == self.truth.argmax(-1), every)
-            found["cross_entropy"] = _mean(
+            right = answers.argmax(-1) == self.truth.argmax(-1)
+            found["accuracy"] = resampled.mean_over(right, every)
+            found["balanced_accuracy"] = resampled.mean_of_classes(right, self.truth.argmax(-1), every)
+            found["cross_entropy"] = resampled.mean_over(
                 distributions.cross_entropy(self.truth, distributions.softmax(answers)), every
             )
         elif isinstance(self.target, Votes):
             distances = self._distances(self.truth, distributions.softmax(answers))
-            found |= {name: _mean(values, every) for name, values in distances.items()}
+            found |= {name: resampled.mean_over(values, every) for name, values in distances.items()}
         if log_odds is not None and len(set(self.labels[self.labelled])) == 2:
             scores = log_odds[:, self.rows].astype(np.float64)
             found["auroc"] = self._ranked(weighted_auroc, scores, self.labels, self.labelled)
             if self.tuned:
-                found["accuracy"] = _mean(((scores > 0) == self.labels)[:, self.labelled], self.labelled)
+                found["accuracy"] = resampled.mean_over(((scores > 0) == self.labels)[:, self.labelled], self.labelled)
+                right = (scores > self.usual) == self.labels
+                found["balanced_accuracy"] = resampled.mean_of_classes(right, self.labels, self.labelled)
         return found
 
     def _distances(self, human: np.ndarray, model: np.ndarray) -> dict[str, np.ndarray]:
@@ -119,19 +127,16 @@ class Tested:
         """A statistic of ranks, as its mean over folds: each fold's probe is calibrated apart from the others."""
         parts = [rows[self.folds[rows] == fold] for fold in np.unique(self.folds[rows])]
         made = [(make(scores[:, part], truth[part]), part) for part in parts]
+        return lambda weights: resampled.defined_mean(
+            [statistic(weights.take(part, axis=1)) for statistic, part in made]
+        )
 
-        def mean_over_folds(weights: np.ndarray) -> np.ndarray:
-            values = np.array([statistic(weights.take(part, axis=1)) for statistic, part in made])
-            return np.asarray(np.nansum(values, axis=0) / np.isfinite(values).sum(0))
-
-        return mean_over_folds
-
-    def _intervals(self, statistics: dict[str, Statistic], resampled: bool = True) -> dict[str, float | None]:
+    def _intervals(self, statistics: dict[str, Statistic], bounded: bool = True) -> dict[str, float | None]:
         if not statistics:
             return {}
         # With one group there is no resampling, and so no interval.
         found = bootstrap.interval(
-            lambda weights: np.stack([each(weights) for each in statistics.values()], axis=1), self.groups * resampled
+            lambda weights: np.stack([each(weights) for each in statistics.values()], axis=1), self.groups * bounded
         )
         return {
             name + end: float(value) if np.isfinite(value) else None
@@ -140,37 +145,20 @@ class Tested:
         }
 
 
-def _mean(values: np.ndarray, rows: np.ndarray) -> Statistic:
-    """Of values [seeds, these rows]."""
-    each = values.mean(0)
+def _usual_log_odds(study: Study) -> np.ndarray:
+    """For each example, those of ambiguity among the rows that calibrated its probe.
 
-    def mean(weights: np.ndarray) -> np.ndarray:
-        own = weights.take(rows, axis=1)
-        return np.asarray(own @ each / own.sum(1))
-
-    return mean
-
-
-def _spearman(scores: np.ndarray, truth: np.ndarray) -> Statistic:
-    """The mean over seeds, where one answer for every row counts as no correlation."""
-    seeds = [weighted_spearman(seed, truth) for seed in scores if np.ptp(seed)]
-    return lambda weights: sum((seed(weights) for seed in seeds), np.zeros(len(weights))) / len(scores)
+    Where ambiguity is rare, hardly any row is above even odds, and this threshold treats both classes alike.
+    """
+    if study.folds:
+        return np.concatenate([_usual_log_odds(fold)[fold.rows("test")] for fold in study.folds])
+    labels = study.labelled("validation")[1]
+    # Rounded as stored answers are, so that the majority baseline lies exactly on it.
+    return np.full(len(study.examples), logit(labels.mean()) if len(set(labels)) == 2 else 0, dtype=np.float32)
 
 
-def _r2(squared_errors: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    apart = truth - truth.mean()
-    return np.asarray(1 - weights @ squared_errors / (weights @ apart**2 - (weights @ apart) ** 2 / weights.sum(1)))
-
-
-def _less(first: Statistic, second: Statistic, weights: np.ndarray) -> np.ndarray:
-    return np.asarray(first(weights) - second(weights))
-
-
-def _decisions(decided: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
-    """Of each seed's classes [seeds, rows]."""
-    right = decided == classes
+def _by_seed(right: np.ndarray, decided: np.ndarray) -> dict[str, Any]:
     return {
         "accuracy_sd": right.mean(1).std(ddof=1) if len(right) > 1 else None,
-        "balanced_accuracy": np.mean([right[:, classes == each].mean() for each in np.unique(classes)]),
         "constant": bool((decided == decided[:, :1]).all(1).any()),
     }

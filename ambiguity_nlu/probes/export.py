@@ -79,7 +79,8 @@ def make_detector(result: ProbeResult, base_rate: float | None = None) -> Detect
     slope, offset = (each.item() for each in validation_line(answers[None], study))
     answers = slope * answers + offset
 
-    tensors, parts = {}, []
+    tensors: dict[str, torch.Tensor] = {}
+    parts = []
     for number, refit in enumerate(refits):
         own = refit.result.features.study
         # The first validation row's template, or all of its templates where the probe averaged over them.

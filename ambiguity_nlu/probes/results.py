@@ -20,7 +20,7 @@ from ambiguity_nlu.stats.calibration import platt, sigmoid
 
 Row = dict[str, Any]
 _TYPES = {"VARCHAR": pl.String(), "INTEGER": pl.Int32(), "DOUBLE": pl.Float64(), "BOOLEAN": pl.Boolean()}
-_TYPES["VARCHAR[]"] = pl.List(pl.String)  # type: ignore[assignment]
+_TYPES["VARCHAR[]"] = pl.List(pl.String)
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,6 +12,8 @@ from ambiguity_nlu.probes.own_answers import OwnAnswers, asked_labels, own_answe
 from ambiguity_nlu.probes.results import ProbeResult, Row, described, on_test, recorded
 from ambiguity_nlu.probes.settings import Settings
 
+TABLE_VERSION = 2
+"""Part of a run's id. Raise it when the same answers would be measured otherwise."""
 FEW_VALIDATION_ROWS = 50
 SHARED_RIVALS = ("majority", "training prior", "training mean", "length", "text only")
 OWN_RIVALS = ("label entropy", "own confidence", "own probabilities", "own probabilities, scaled", "own samples")
@@ -52,11 +54,13 @@ def sweep(
         ]
 
     sampled = study.examples.select(pl.col("^sampled$")).write_ndjson()
-    run_id = features.id_with(asdict(settings), layers, combine, list(scores), features.snapshots, own.digest, sampled)
+    made_from = features.snapshots, own.digest, sampled
+    run_id = features.id_with(TABLE_VERSION, asdict(settings), layers, combine, list(scores), made_from)
     details = {"chosen_layers": chosen if study.folds else chosen[0]}
     table, predictions = recorded(features, settings, run_id, answers["chosen"], details, rows)
     for trained, name in table.filter(method="chosen", constant=True).select("trained_on", "tested_on").iter_rows():
-        notes.append(f"Trained on {trained}, some seed gives all of {name} one class, so that accuracy says nothing.")
+        which = "some seed" if len(answers["chosen"].values) > 1 else "the probe"
+        notes.append(f"Trained on {trained}, {which} gives all of {name} one class, so that accuracy says nothing.")
     return ProbeResult(table, predictions, notes, features, settings, choices)
 
 

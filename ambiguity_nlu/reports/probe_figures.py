@@ -28,7 +28,7 @@ MOST_CURVES = 6
 
 def layer_curve(result: ProbeResult, tested_on: str) -> Chart:
     table = result.table.filter(tested_on=tested_on)
-    metrics = [name for name in result.features.study.target.headline if table[name].count()]
+    metrics = [name for name in words.headline(result, tested_on) if table[name].count()]
     with figure(8, 3.3) as drawn:
         panels = drawn.subplots(1, len(metrics) or 1, squeeze=False)[0]
         for axes, metric in zip(panels, metrics or ["validation_score"], strict=True):
@@ -47,7 +47,10 @@ def layer_curve(result: ProbeResult, tested_on: str) -> Chart:
 def _by_layer(axes: Any, table: pl.DataFrame, metric: str, joint: bool) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    layers, factor = table.drop_nulls("layer"), {"accuracy": 100, "validation_score": -1}.get(metric, 1)
+    layers, factor = (
+        table.drop_nulls("layer"),
+        (dict.fromkeys(words.PERCENTS, 100) | {"validation_score": -1}).get(metric, 1),
+    )
     axes.plot(layers["layer"], layers[metric] * factor, marker="o", markersize=3, color=COLORS[0], label="probe")
     chosen = layers.filter("chosen")
     ring = {"s": 70, "facecolors": "none", "edgecolors": "black", "zorder": 3}
@@ -76,7 +79,8 @@ def model_intervals(result: ProbeResult, tested_on: str) -> Chart:
                 rows.append((f"{name}: {row['method']}", COLORS[2], row))
     rows.append(("together", "black", result.row(tested_on=tested_on)))
     target = result.features.study.target
-    metrics = ("jsd", "auroc") if target.kind == "votes" and rows[-1][2]["auroc"] is not None else target.headline
+    derived = target.kind == "votes" and rows[-1][2]["auroc"] is not None
+    metrics = ("jsd", "auroc") if derived else words.headline(result, tested_on)
     with figure(8, 0.9 + 0.32 * len(rows)) as drawn:
         for axes, metric in zip(drawn.subplots(1, 2, sharey=True), metrics, strict=True):
             for place, (_, color, row) in enumerate(rows):
@@ -89,7 +93,7 @@ def model_intervals(result: ProbeResult, tested_on: str) -> Chart:
             axes.set_ylim(len(rows) - 0.5, -0.5)
     caption = (
         f"On {words.tested_rows(result, tested_on)}, with 95% intervals. All are tested on the same rows, so two "
-        "can differ reliably though their intervals overlap: the paired differences say."
+        "can differ reliably even where their intervals overlap."
     )
     return Chart(f"models-{tested_on}", drawn, f"Predicting {words.subject(result)}, model by model", caption)
 
@@ -123,12 +127,13 @@ def reliability(result: ProbeResult, tested_on: str) -> Chart:
         f"The probe on {words.tested_rows(result, tested_on)}. A marker on a line is the mean of one of {count} bins "
         "with equally many rows. A well calibrated probe follows the dotted line."
     )
-    return Chart(f"calibration-{tested_on}", drawn, f"Predicted against found: {words.subject(result)}", caption)
+    return Chart(f"calibration-{tested_on}", drawn, f"Calibration for {target.name}", caption)
 
 
 def transfer_matrix(results: Sequence[ProbeResult]) -> Chart:
     """Each result's chosen probe on each test set. All have the same test sets."""
-    headline = results[0].features.study.target.headline
+    headlines = {words.headline(results[0], name) for name in results[0].features.study.names("test")}
+    headline = max(headlines)  # Balanced accuracy, if any test set calls for it.
     rows = [result.table.filter(method=result.method).drop_nulls(headline[0]) for result in results]
     tested, trained = rows[0]["tested_on"].to_list(), [part["trained_on"][0].replace(" + ", " +\n") for part in rows]
     metrics = [name for name in headline if all(part[name].count() for part in rows)]
@@ -136,11 +141,11 @@ def transfer_matrix(results: Sequence[ProbeResult]) -> Chart:
         panels = drawn.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
         for axes, metric in zip(panels, metrics, strict=True):
             values = np.array([part[metric].to_numpy() for part in rows])
-            shades = {"auroc": 2 * values - 1, "accuracy": 2 * values - 1}.get(metric, values)
+            shades = 2 * values - 1 if metric in ("auroc", *words.PERCENTS) else values
             shades = 1 - values / np.nanmax(values) if metric in DISTANCES else shades
             axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
             for (y, x), value in np.ndenumerate(values):
-                constant = metric == "accuracy" and bool(rows[y]["constant"][x])
+                constant = metric in words.PERCENTS and bool(rows[y]["constant"][x])
                 text = f"{words.number(value, metric)}{' (constant)' * constant}"
                 axes.text(x, y, text, ha="center", va="center", color="white" if shades[y, x] > 0.6 else "black")
             axes.set_xticks(range(len(tested)), tested, fontsize=8)

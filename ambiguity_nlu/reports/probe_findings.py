@@ -25,7 +25,7 @@ def finding(result: ProbeResult) -> list[str]:
 
 
 def _on(result: ProbeResult, name: str, in_full: bool) -> Iterator[str]:
-    row, metrics = result.row(tested_on=name), result.features.study.target.headline
+    row, metrics = result.row(tested_on=name), words.headline(result, name)
     models = short_names(result.members or [result])
     probe = f"the probe on {models[0]} ({words.chosen_layers(result)})"
     probe = f"the joint probe on {' and '.join(models)}" if result.members else probe
@@ -33,12 +33,13 @@ def _on(result: ProbeResult, name: str, in_full: bool) -> Iterator[str]:
     yield f"On {rows}, {probe} predicts {subject} with {_scores(row, metrics)}."
     yield from _against_baselines(result, name, metrics[0])
     if result.features.study.target.kind == "votes" and row["auroc"] is not None:
-        yield f"Ambiguity follows from those votes with {_scores(row, ('auroc', 'accuracy'))}."
+        derived = "auroc", words.accuracy_metric(result, name)
+        yield f"Ambiguity follows from those votes with {_scores(row, derived)}."
         yield from _against_baselines(result, name, "auroc")
     if not in_full:
         return
     for control in result.table.filter(method="human split-half", tested_on=name).head(1).to_dicts():
-        yield f"Half of the people predict the other half with a JSD of {_value(control['jsd'], 'jsd')}."
+        yield f"Two halves of the voters, each noisier than the whole, differ by a JSD of {control['jsd']:.3f}."
     for model, member in zip(models, result.members or [result], strict=True):
         if member.layers != [member.features.final_layer]:
             for gain in member.table.filter(method="chosen - final", tested_on=name).to_dicts():

@@ -30,12 +30,12 @@ def of_one_model(result: ProbeResult, tested_on: str) -> Iterator[Titled]:
     shortcut, accuracy = study.best_shortcut(tested_on)
     table = _main(result, methods, tested_on)
     if shortcut and result.row("chosen", tested_on)["accuracy"] is not None:
-        column = words.heading("balanced_accuracy" if _lopsided(result, tested_on) else "accuracy")
+        column = words.heading(words.accuracy_metric(result, tested_on))
         table.append({"method": "best shortcut of the audit", column: number(accuracy, "accuracy")})
 
     form = "label-free " * settings.label_free + ("MLP" if settings.probe == "mlp" else settings.probe)
     seeds = f" Figures are means of {settings.seeds} seeds." * (settings.seeds > 1 and settings.probe != "ridge")
-    tested = f"tested on {words.tested_rows(result, tested_on).replace('test rows', 'rows')}"
+    tested = f"measured on {words.tested_rows(result, tested_on)}"
     title = (
         f"{result.features.model.name}: {form} probe of {study.target.name}, trained on {rows[0]['trained_on']}, "
         f"{tested if rows[0]['test_rows'] else f'with no ambiguity labels in {tested_on} to test it on'}.{seeds} "
@@ -62,11 +62,8 @@ def _main(result: ProbeResult, methods: Sequence[Row], tested_on: str) -> list[d
     target, sign = result.features.study.target, words.criterion(result)[1]
     bounded, plain = list(target.headline), []
     if target.kind == "ambiguity":
-        bounded, plain = (
-            ["accuracy", "auroc"],
-            ["balanced_accuracy" if _lopsided(result, tested_on) else "vote_spearman"],
-        )
-        plain += [] if result.settings.label_free else ["ece"]
+        bounded = [words.accuracy_metric(result, tested_on), "auroc"]
+        plain = ["vote_spearman"] * ("accuracy" in bounded) + ["ece"] * (not result.settings.label_free)
     elif target.kind == "votes":
         bounded, plain = ["jsd"], ["kl", "wasserstein" if target.positions else "total_variation", "cross_entropy"]
     elif target.kind == "class":
@@ -83,18 +80,22 @@ def _main(result: ProbeResult, methods: Sequence[Row], tested_on: str) -> list[d
 def _after_main(result: ProbeResult, methods: Sequence[Row], rows: Sequence[Row]) -> Iterator[Titled]:
     """Ambiguity as it follows from predicted votes, and the paired differences."""
     target = result.features.study.target
-    metrics = ["accuracy", "auroc"] if target.kind == "ambiguity" else list(target.headline)
+    of_ambiguity = [words.accuracy_metric(result, rows[0]["tested_on"]), "auroc"]
+    metrics = of_ambiguity if target.kind == "ambiguity" else list(target.headline)
     if target.kind == "votes" and (derived := [row for row in methods if row["auroc"] is not None]):
         table = [
             {"method": row["name"]}
-            | {words.heading(metric): with_interval(row, metric) for metric in ("accuracy", "auroc")}
-            | {words.heading(metric): number(row[metric], metric) for metric in ("balanced_accuracy", "ece")}
+            | {words.heading(metric): with_interval(row, metric) for metric in of_ambiguity}
+            | {"ECE": number(row["ece"])}
             for row in derived
             if row["method"] not in ("uniform", "training prior")
         ]
         yield "Ambiguity as it follows from those votes, on the rows that are clear or ambiguous.", pl.DataFrame(table)
         metrics = ["jsd", "auroc"] if result.members else ["jsd", "kl", "auroc"]
     ours = f"{result.method} - "
+    if len(result.layers) == 1:
+        itself = "final" if result.layers == [result.features.final_layer] else f"layer {result.layers[0]}"
+        rows = [row for row in rows if row["method"] != f"chosen - {itself}"]
     for title, column, mine in (
         ("Each model's probe less the first model's, with paired intervals.", "difference", False),
         (f"The {'joint' if result.members else 'chosen'} probe less each rival, with paired intervals.", "rival", True),
@@ -107,10 +108,6 @@ def _after_main(result: ProbeResult, methods: Sequence[Row], rows: Sequence[Row]
         ]
         if table:
             yield title, _without_blank_columns(table)
-
-
-def _lopsided(result: ProbeResult, tested_on: str) -> bool:
-    return abs((result.row("majority", tested_on)["accuracy"] or 0.5) - 0.5) > 0.02
 
 
 def _name(result: ProbeResult, row: Row) -> str:

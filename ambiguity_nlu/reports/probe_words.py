@@ -9,7 +9,7 @@ Row = Mapping[str, Any]
 METRIC_NAMES = {
     "auroc": "AUROC",
     "accuracy": "accuracy",
-    "balanced_accuracy": "balanced",
+    "balanced_accuracy": "balanced accuracy",
     "ece": "ECE",
     "vote_spearman": "vote ρ",
     "jsd": "JSD",
@@ -30,7 +30,8 @@ def heading(metric: str) -> str:
 def number(value: float | None, metric: str = "", sign: str = "") -> str | None:
     if value is None:
         return None
-    return f"{100 * value:{sign}z.1f}" if metric in PERCENTS else f"{value:{sign}z.3f}"
+    # A bound of -0.000 keeps its sign, which says on which side of zero it lies.
+    return f"{100 * value:{sign}.1f}" if metric in PERCENTS else f"{value:{sign}.3f}"
 
 
 def with_interval(row: Row, metric: str) -> str | None:
@@ -41,6 +42,17 @@ def with_interval(row: Row, metric: str) -> str | None:
         spread = row["accuracy_sd"] if metric == "accuracy" else None
         return f"{text} (sd {number(spread, metric)})" if spread else text
     return text if value is None or low is None else f"{text} [{number(low, metric)}, {number(high, metric)}]"
+
+
+def accuracy_metric(result: ProbeResult, tested_on: str) -> str:
+    """Where one side is much the commoner, plain accuracy mostly measures that."""
+    labels = result.predictions.filter(config=tested_on, split="test")["label"].drop_nulls().to_numpy()
+    return "balanced_accuracy" if len(labels) and abs(labels.mean() - 0.5) > 0.02 else "accuracy"
+
+
+def headline(result: ProbeResult, tested_on: str) -> tuple[str, str]:
+    target = result.features.study.target
+    return ("auroc", accuracy_metric(result, tested_on)) if target.kind == "ambiguity" else target.headline
 
 
 def chosen_layers(result: ProbeResult) -> str:

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import polars as pl
@@ -151,3 +151,7 @@ def test_averaging_keeps_the_held_out_templates_out_of_training():
 def test_unusable_data_gets_a_clear_message(data, message):
     with pytest.raises(BadInput, match=message):
         make_study([data], [data], [data])
+
+
+def test_a_sweep_keeps_the_id_under_which_the_first_release_stored_it(store):
+    assert features(store, dataset(sizes=(40, 20, 20))).id_with(asdict(Settings())) == "3ab94d65154257d2"

@@ -10,7 +10,7 @@ import pytest
 import torch
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import spearmanr
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.probes import ridge
@@ -87,6 +87,18 @@ def test_the_metrics_are_those_of_the_predictions(store):
     rows = result.predictions.filter(IN_TEST)
     assert result.row()["r2"] == pytest.approx(r2_score(rows["target"], rows["prediction"]))
     assert result.row()["spearman"] == pytest.approx(spearmanr(rows["target"], rows["prediction"]).statistic)
+
+
+def test_balanced_accuracy_means_something_where_ambiguity_is_rare(store):
+    data, target = planted("votes", sizes=(600, 600, 600))
+    data = replace(data, rows=data.rows.filter((pl.col("label") == 0) | (pl.int_range(pl.len()) % 20 == 1)))
+    result = sweep(features(store, data, target=target, noise=1), [2], RIDGE, entropy=False)
+    rows = result.predictions.filter(IN_TEST)
+    assert result.row()["balanced_accuracy"] == pytest.approx(
+        balanced_accuracy_score(rows["label"], rows["probability"] > 1 / 11)
+    )
+    assert result.row()["balanced_accuracy"] > 0.55
+    assert "balanced accuracy" in " ".join(finding(result))
 
 
 def test_on_a_scale_disagreement_is_distance():

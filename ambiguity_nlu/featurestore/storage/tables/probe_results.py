@@ -11,6 +11,8 @@ METRICS = (
     "ece",
     "brier",
     *(name + end for name in (*DISTANCES, "spearman", "r2") for end in ("", "_low", "_high")),
+    "balanced_accuracy_low",
+    "balanced_accuracy_high",
 )
 
 PROBE_RESULTS = Table(
