@@ -1,7 +1,9 @@
-"""Tokenise in bounded memory. A tokenizer takes about 400 bytes for each character that it is given at once."""
+"""Tokenise in bounded memory. A tokenizer takes hundreds of bytes for each character that it is given at once."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+from ambiguity_nlu.errors import BadInput
 
 WHOLE_CHARACTERS = 100_000
 """A text up to this long is always tokenised whole."""
@@ -19,13 +21,16 @@ def token_ids(tokenizer: Any, texts: Sequence[str], special: bool) -> list[list[
 
 def clipped(tokenizer: Any, text: str, keep: str, limit: int) -> str:
     """The text, or a part from its `start` or `end` that is itself well over `limit` tokens."""
-    size = max(WHOLE_CHARACTERS, 4 * limit)
-    while size < len(text):
+    for size in (max(WHOLE_CHARACTERS, 4 * limit) * times for times in (1, 2, 4)):
+        if size >= len(text):
+            return text
         part = text[-size:] if keep == "end" else text[:size]
         if len(token_ids(tokenizer, [part], False)[0]) > limit + MARGIN_TOKENS:
             return part
-        size *= 2
-    return text
+    raise BadInput(
+        f"The text that begins {text[:40]!r} has {len(text):,} characters, and hardly a token in {size:,} of them. "
+        "Remove its long run of spaces or of unbroken letters."
+    )
 
 
 def token_count(text: str, found: int) -> str:

@@ -76,3 +76,12 @@ def test_a_huge_text_is_refused_or_cut_without_being_tokenised_whole(store, mode
     )
     assert store.samples(model, [huge], Sampling(1, max_new_tokens=2, truncation=cut))[0]["truncated"].all()
     assert max(sizes) < 2100
+
+
+def test_a_huge_text_with_hardly_a_token_is_not_read_to_its_end():
+    def one_token(texts, **_):
+        assert len(texts[0]) <= 400_000
+        return {"input_ids": [[0]]}
+
+    with pytest.raises(BadInput, match="9,000,000 characters, and hardly a token"):
+        long_texts.clipped(one_token, "a" * 9_000_000, "end", 512)
