@@ -28,9 +28,9 @@ from ambiguity_nlu.featurestore.compute.scoring import Join, score_utterances
 from ambiguity_nlu.featurestore.compute.selection import Selection, read_vectors, select
 from ambiguity_nlu.featurestore.compute.workers import Shard, Workers, in_shard
 from ambiguity_nlu.featurestore.models.model import Layers, Model
+from ambiguity_nlu.featurestore.models.model_sources import locate
 from ambiguity_nlu.featurestore.models.runtime import Runtime
 from ambiguity_nlu.featurestore.models.sentence_modules import sentence_modules
-from ambiguity_nlu.featurestore.models.sources import locate
 from ambiguity_nlu.featurestore.models.variants import Variant
 from ambiguity_nlu.featurestore.storage import snapshots
 from ambiguity_nlu.featurestore.storage.keys import Pooling

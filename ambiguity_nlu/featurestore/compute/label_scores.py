@@ -117,6 +117,7 @@ def fill_labels(runner: Runner, labelling: Labelling) -> Counts:
     if not questions:
         return counts
     runner.store.folder.create()
+    runner.required(labelling.model.name, labelling.model.content)  # Its tokenizer decides their keys.
     with runner.turn():
         questions, counts = labelling.lacking(runner)  # Another thread may have come first.
         questions.sort(key=lambda question: question.prompt)

@@ -10,9 +10,9 @@ from ambiguity_nlu.featurestore.models import languages, traits
 from ambiguity_nlu.featurestore.models.aliases import Row
 from ambiguity_nlu.featurestore.models.model import Model, model_id
 from ambiguity_nlu.featurestore.models.model_files import ADAPTER, settings
+from ambiguity_nlu.featurestore.models.model_sources import examine, locate
 from ambiguity_nlu.featurestore.models.runtime import DTYPES, MODEL_TURN, pick_device
 from ambiguity_nlu.featurestore.models.sentence_modules import sentence_modules
-from ambiguity_nlu.featurestore.models.sources import examine, locate
 from ambiguity_nlu.featurestore.models.variants import Variant
 from ambiguity_nlu.featurestore.storage.tables.core import MODELS
 
@@ -46,13 +46,13 @@ def resolve(runner: Runner, name: str, dtype: str | None, usual: str | None = No
 
 
 def adds_bos(runner: Runner, model: Model) -> bool | None:
-    """Whether its tokenizer opens a text. Format 1 did not record that, and without the files it stays unknown."""
-    known: bool | None = (dict(model.traits) | traits.stored_traits(runner.store, model.id)).get("adds_bos")
+    """Whether its tokenizer opens a text. That is recorded when first needed, and without the files stays unknown."""
+    known: bool | None = traits.stored_traits(runner.store, model.id).get("adds_bos")
     if known is None and (sources := locate(runner.aliases, model.name, model.content, download=False)):
         with MODEL_TURN:
-            from ambiguity_nlu.featurestore.engine import checkpoint, vocabulary
+            from ambiguity_nlu.featurestore.engine.vocabulary import own_opening
 
-            known = bool(vocabulary.own_opening(checkpoint.load_tokenizer(sources.weights, False)))
+            known = bool(own_opening(runner.tokenizer(model, sources)))
         traits.keep_traits(runner.store, model.id, {"adds_bos": known})
     return known
 
@@ -109,7 +109,7 @@ def _traits(runner: Runner, name: str, row: Row) -> traits.Traits:
 
 def _register(runner: Runner, job: tuple[str, str, str | None, bool, list[Row]]) -> Row:
     """A new model's dtype depends on the device, so a worker does this."""
-    from ambiguity_nlu.featurestore.engine import states, vocabulary
+    from ambiguity_nlu.featurestore.engine import states
 
     name, content, dtype, head, sightings = job
     runner.aliases.adopt(sightings)
@@ -135,9 +135,7 @@ def _register(runner: Runner, job: tuple[str, str, str | None, bool, list[Row]])
         "has_chat_template": bool(loaded.tokenizer.chat_template),
         "modules": json.dumps(sentence_modules(sources.folder)),
     }
-    found = traits.read_traits(sources.weights, loaded.kind) | {
-        "adds_bos": bool(vocabulary.own_opening(loaded.tokenizer))
-    }
+    found = traits.read_traits(sources.weights, loaded.kind)
     if type(module).__name__.endswith("ForSequenceClassification"):
         names = [module.config.id2label[number] for number in range(module.config.num_labels)]
         found |= {"labels": traits.head_labels(names, module.config.problem_type), "head": False}

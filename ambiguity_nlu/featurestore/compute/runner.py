@@ -12,8 +12,8 @@ from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.compute.workers import Done, Workers
 from ambiguity_nlu.featurestore.models.aliases import Aliases
 from ambiguity_nlu.featurestore.models.model import Model
+from ambiguity_nlu.featurestore.models.model_sources import ModelSources, locate
 from ambiguity_nlu.featurestore.models.runtime import MODEL_TURN, Runtime
-from ambiguity_nlu.featurestore.models.sources import Sources, locate
 from ambiguity_nlu.featurestore.models.variants import Variant
 from ambiguity_nlu.featurestore.storage.storage import Storage
 
@@ -64,7 +64,16 @@ class Runner:
             self._loaded = (content, dtype), self._read(self.required(name, content, head), variant, dtype, head)
             return self._loaded[1]
 
-    def required(self, name: str, content: str, head: bool = False) -> Sources:
+    def tokenizer(self, model: Model, sources: ModelSources) -> Any:
+        """Without the weights, unless they are loaded anyway. The caller holds the turn."""
+        from ambiguity_nlu.featurestore.engine.checkpoint import load_tokenizer
+
+        if self._loaded and self._loaded[0][0] == model.content:
+            return self._loaded[1].tokenizer
+        trusted = self.runtime.trust_remote_code and Variant.of(model.content).code == "own"
+        return load_tokenizer(sources.folder, sources.weights, trusted)
+
+    def required(self, name: str, content: str, head: bool = False) -> ModelSources:
         sources = locate(self.aliases, name, content, download=False)
         # A cache that `AutoModel` filled lacks the file that says where samples end.
         if not sources or (head and not (sources.weights / "generation_config.json").is_file()):
@@ -76,7 +85,7 @@ class Runner:
             "Name a folder or a Hub model that has them."
         )
 
-    def _read(self, sources: Sources, variant: Variant, dtype: str, head: bool) -> Loaded:
+    def _read(self, sources: ModelSources, variant: Variant, dtype: str, head: bool) -> Loaded:
         from ambiguity_nlu.featurestore.engine import checkpoint
 
         return checkpoint.load(

@@ -88,7 +88,7 @@ def _run(runner: Runner, loaded: Loaded, rows: list[dict[str, Any]], join: str, 
             tokens, words = inputs[number].tokens, re.findall(r"\S+", rows[number]["utterance"], re.ASCII)
             scores = scores if inputs[number].prompt else _from_the_second(scores, len(tokens))
             pieces, starts = list(map(piece, tokens)), boundaries[tokens]
-            row = {"tokens": pieces, "token_surprisal": _nulled(np.abs(scores.tokens))}
+            row: dict[str, Any] = {"tokens": pieces, "token_surprisal": _nulled(np.abs(scores.tokens))}
             row |= {"token_entropy": _nulled(scores.entropies), "words": words}
             sizes = np.diff(utterances.word_edges(pieces, starts)).tolist()
             # Some tokenizers mark a word's end instead of its start, or drop whole words.

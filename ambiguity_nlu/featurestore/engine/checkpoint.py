@@ -33,38 +33,34 @@ def load(
     options = {"trust_remote_code": trust_remote_code, "local_files_only": True}
     target, base = pick_device(device), base or folder
     adapter = adapters.Adapter(folder) if (folder / ADAPTER).is_file() else None
-    try:
-        with _quiet(), adapters.without_adapter(base) as weights:
-            config = transformers.AutoConfig.from_pretrained(weights, **options)
-            tokenizer = load_tokenizer(folder if any(folder.glob("tokenizer*")) else base, trust_remote_code)
-            from_weights = partial(
-                _with_all_weights,
-                weights,
-                shown=base,
-                replaced=adapter.replaced if adapter else [],
-                dtype=getattr(torch, dtype),
-                device_map=device_map or (None if target.type == "cpu" else target),
-                **options,
-            )
-            module = _module(from_weights, config, head, adapter)
-            if config.is_encoder_decoder and (weights / "generation_config.json").is_file():
-                # A model without its head would not read this, and so could start its decoder elsewhere.
-                module.generation_config = transformers.GenerationConfig.from_pretrained(weights)
-    except AmbiError:
-        raise
-    except Exception as error:  # Each file format and architecture fails with a class of its own.
-        advice = " Pass --trust-remote-code if you trust it." if "trust_remote_code" in str(error) else ""
-        raise ModelError(f"The model in {folder} cannot be loaded: {_first_line(error)}{advice}") from error
+    with _quiet(), _in_words(folder), adapters.without_adapter(base) as weights:
+        config = transformers.AutoConfig.from_pretrained(weights, **options)
+        tokenizer = load_tokenizer(folder, base, trust_remote_code)
+        from_weights = partial(
+            _with_all_weights,
+            weights,
+            shown=base,
+            replaced=adapter.replaced if adapter else [],
+            dtype=getattr(torch, dtype),
+            device_map=device_map or (None if target.type == "cpu" else target),
+            **options,
+        )
+        module = _module(from_weights, config, head, adapter)
+        if config.is_encoder_decoder and (weights / "generation_config.json").is_file():
+            # A model without its head would not read this, and so could start its decoder elsewhere.
+            module.generation_config = transformers.GenerationConfig.from_pretrained(weights)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise ModelError(f"{folder} has no tokenizer files. Save them there with tokenizer.save_pretrained().")
     set_languages(module, tokenizer, *languages)
     return prepare(module, tokenizer, head)
 
 
-def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
-    with _quiet():
+def load_tokenizer(folder: Path, base: Path, trust_remote_code: bool) -> Any:
+    """An adapter's own, if one was saved with it."""
+    source = folder if any(folder.glob("tokenizer*")) else base
+    with _quiet(), _in_words(folder):
         return transformers.AutoTokenizer.from_pretrained(
-            folder, trust_remote_code=trust_remote_code, local_files_only=True
+            source, trust_remote_code=trust_remote_code, local_files_only=True
         )
 
 
@@ -141,6 +137,17 @@ def _without_head(config: Any) -> Any:
     if "AutoModel" in own or (plain and not own.keys() & {"AutoModelForCausalLM", "AutoModelForSeq2SeqLM"}):
         return transformers.AutoModel
     return next(iter(_heads(config)), transformers.AutoModel)
+
+
+@contextmanager
+def _in_words(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except AmbiError:
+        raise
+    except Exception as error:  # Each file format and architecture fails with a class of its own.
+        advice = " Pass --trust-remote-code if you trust it." if "trust_remote_code" in str(error) else ""
+        raise ModelError(f"The model in {folder} cannot be loaded: {_first_line(error)}{advice}") from error
 
 
 def _first_line(error: Exception) -> str:

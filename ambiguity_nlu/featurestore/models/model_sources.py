@@ -10,24 +10,24 @@ from ambiguity_nlu.featurestore.models.variants import Variant, variant_of
 
 
 @dataclass(frozen=True)
-class Sources:
+class ModelSources:
     folder: Path
     weights: Path
     """The same folder, unless that holds just an adapter."""
 
 
-def locate(aliases: Aliases, name: str, content: str, download: bool) -> Sources | None:
+def locate(aliases: Aliases, name: str, content: str, download: bool) -> ModelSources | None:
     """Where exactly this model is, if anywhere."""
     variant = Variant.of(content)
     if not (folder := aliases.folder(variant.without_languages(name), variant.files, download)):
         return None
     if not variant.base:
-        return Sources(folder, folder)
+        return ModelSources(folder, folder)
     base = aliases.folder(_base_name(folder), variant.base, download)
-    return Sources(folder, base) if base else None
+    return ModelSources(folder, base) if base else None
 
 
-def examine(aliases: Aliases, folder: Path, files: str, trusted: bool) -> tuple[Variant, Sources] | None:
+def examine(aliases: Aliases, folder: Path, files: str, trusted: bool) -> tuple[Variant, ModelSources] | None:
     """The model that these files make now. None for an adapter whose base the store knows, and that is not at hand."""
     base = None
     if not weights_in(folder):
@@ -40,7 +40,7 @@ def examine(aliases: Aliases, folder: Path, files: str, trusted: bool) -> tuple[
         if (found / ADAPTER).is_file():
             raise ModelError(f"The base of the adapter in {folder} has an adapter too. Merge that one first.")
         base = found, digest
-    sources = Sources(folder, base[0] if base else folder)
+    sources = ModelSources(folder, base[0] if base else folder)
     if trusted and (elsewhere := [name for name in own_code(sources.weights) if "--" in name]):
         raise ModelError(
             f"The model in {sources.weights} takes its code from the repository {elsewhere[0].partition('--')[0]}, "
