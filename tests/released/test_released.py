@@ -1,6 +1,7 @@
 """Stores and detectors in each released format keep opening, whole. The archives here are never changed.
 
 format-1.zip holds made-up vectors for 60 made-up prompts, a row in every other table, and a detector trained on them.
+format-2.zip adds the newer tables and columns, a dataset with an earlier version and a namesake, and a new detector.
 """
 
 import json

@@ -99,14 +99,14 @@ def use(store, model, embedder, folder, tag):
     ambiguity_nlu.variability(talks, model, store=store, **options)
     words = filled.write(folder / f"{tag}-words.csv", word=[tag, "words", "in", "a", "row"], rt=[1, 2, 3, 4, 5])
     ambiguity_nlu.surprisal(words, model, store=store, level="word")
-    filled.probe(store, filled.labelled(folder / f"{tag}-tweets.csv", tag), model)
-    return [f"{tag}-{name}" for name in ("talks", "words", "tweets")]
 
 
 def test_a_removed_dataset_is_in_no_file_after_compact(ambi, store, tiny, tmp_path):
     use(store, tiny("gpt2"), tiny("bert"), tmp_path, "public")
     before = filled.counts(store)
-    names = use(store, tiny("gpt2"), tiny("bert"), tmp_path, "SECRET")
+    use(store, tiny("gpt2"), tiny("bert"), tmp_path, "SECRET")
+    filled.probe(store, filled.labelled(tmp_path / "SECRET-tweets.csv", "SECRET"), tiny("gpt2"))
+    names = ["SECRET-talks", "SECRET-words", "SECRET-tweets"]
     store.extract(["Said twice: SECRET words in a row"], tiny("gpt2"), [1])
     upkeep.compact(store)
     newest = max((store.folder.tables / "examples").iterdir())

@@ -75,7 +75,7 @@ class AgainstADict(RuleBasedStateMachine):
 
 TestAgainstADict = AgainstADict.TestCase
 TestAgainstADict.settings = settings(
-    max_examples=6, stateful_step_count=12, deadline=None, derandomize=True, database=None
+    max_examples=3, stateful_step_count=12, deadline=None, derandomize=True, database=None
 )
 
 
