@@ -93,7 +93,8 @@ class DatasetCopy:
             terms = ", ".join([*moved, *changed])
             return f"SELECT * REPLACE ({terms}) FROM stored.{table.name} WHERE {own} AND {condition}"
 
-        used, blanked = "true", ()
+        used = "true"
+        blanked: tuple[str, ...] = ()
         if self.portion.whole:
             added = target.append(SNAPSHOTS, source.sql(rows(SNAPSHOTS)))
         else:
