@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from ambiguity_nlu.featurestore.engine import heap, kernel_choice, nonlinearities, onednn
+from ambiguity_nlu.featurestore.engine import experts, heap, kernel_choice, nonlinearities, onednn
 from ambiguity_nlu.featurestore.engine.fast_linear import Activation, FastLinear
 from ambiguity_nlu.featurestore.engine.leaf_calls import Trace
 from ambiguity_nlu.featurestore.engine.matrices import HiddenWeight, Matrix
@@ -91,6 +91,8 @@ def _replace_linears(model: Any, linears: list[Any]) -> None:
             # A shared weight is packed only once it has been used enough, as that takes a copy.
             if isinstance(linear.weight, HiddenWeight):
                 matrix.lay_out(matrix.packable and choices[-1].saving > 0)
+    if choices:
+        experts.replace_experts(model, choices)
 
 
 @torch.inference_mode()
