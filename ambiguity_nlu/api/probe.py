@@ -114,7 +114,7 @@ def probe(
 
     store, cut = FeatureStore.of(store), Truncation.parse(truncate)
     door = Door(sources, columns, folder, store.dataset, encoding=encoding, scheme=Scheme(scale, labels, question))
-    cast, loaded, datasets = Opener(door, target, templates, chat).open(data, tune_on, test_on)
+    cast, loaded, datasets = Opener(door, target, templates, chat, bool(folds)).open(data, tune_on, test_on)
     measuring = DistanceChoices(Distances.choose([distance or DEFAULT_DISTANCE]), language, HANTA, None, None)
     varying = VariabilityTarget(store, measuring, SamplingChoices(None, chat, None, None, seed, cut), samples, task)
     predicted, datasets = _with_target(datasets, target, target_kind, varying)

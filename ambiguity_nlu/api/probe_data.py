@@ -43,6 +43,8 @@ class Opener:
     target: str
     templates: TemplateName | Sequence[TemplateName]
     chat: bool | Chat
+    folded: bool
+    """Whether folds will take the place of all splits."""
 
     def open(self, train: Source, tune: Source, test: Source) -> tuple[Cast, list[Data], list[Data]]:
         """The roles, the datasets as they are stored, and the same with the splits that their roles need."""
@@ -68,9 +70,8 @@ class Opener:
             # Until the store names them, files of one name are told apart by their place in the command.
             namesakes = sum(each.name == data.name for each in loaded[:position])
             data = replace(data, name=f"{data.name}~{namesakes + 1}" if namesakes else data.name)
-            ready.append(
-                self._counted(source, _split_for(used, data, own=is_own(source) and not isinstance(source, Data)))
-            )
+            data, own = self._counted(source, _grouped(data)), is_own(source) and not isinstance(source, Data)
+            ready.append(data if self.folded else _split_for(used, data, own))
         uneven = [
             at for at, data in enumerate(loaded) if data.name not in CONFIGS and not data.origin.startswith("built:")
         ]
@@ -97,8 +98,6 @@ class Opener:
 
 def _split_for(used: list[str], data: Data, own: bool) -> Data:
     """`used` are the splits that are asked of the dataset, by its roles."""
-    if data.kind != "ambiguity":
-        data = _grouped(data)
     present = set(data.rows["split"])
     if used in (["validation"], ["test"]):
         # A user's file that only tunes, or only tests, has no use for the splits that loading drew for it.
@@ -118,6 +117,8 @@ def _split_for(used: list[str], data: Data, own: bool) -> Data:
 
 def _grouped(data: Data) -> Data:
     """Rows that share a context, or the first line of one, stay on one side of every split."""
+    if data.kind == "ambiguity":
+        return data
     data = replace(data, fields=data.fields or _FIELDS.get(data.kind, ()))
     for name in ("group", "context_id"):
         if name in data.rows.columns and not data.rows[name].has_nulls():

@@ -61,6 +61,12 @@ def make_study(train: Sequence[Data], tune: Sequence[Data], test: Sequence[Data]
     return Study(examples, prompts, templates, datasets, notes, design.target)
 
 
+def lacking(count: int, row: str, name: str, what: str) -> str:
+    if count == 1:
+        return f"One {row} of {name} has no {what} and is left out."
+    return f"{count:,} {row}s of {name} have no {what} and are left out."
+
+
 def groups(data: Data) -> pl.Series:
     return data.rows["group" if "group" in data.rows.columns else "id"].cast(pl.String)
 
@@ -102,7 +108,7 @@ def _part(
             raise BadInput(
                 f"No {split} row of {data.name} has any {what}. {advice.get(needs, 'Use another --target.')}"
             )
-        notes.append(f"{missing:,} {split} rows of {data.name} have no {what} and are left out.")
+        notes.append(lacking(missing, f"{split} row", data.name, what))
     if held_out is not None:
         rows = _apart_from(rows, held_out, notes)
     if split == "train" and needs == "label" and data.name in design.balance:

@@ -38,6 +38,9 @@ def read_inputs(
     except BadInput as error:
         advice = f"Say which is which, as in --column {fields[0]}=NAME."
         raise BadInput(f"This detector reads {' and '.join(fields)}. {error} {advice}") from None
+    for field, name in zip(fields, names, strict=True):
+        if name != field and name == trained_from.get(field):
+            note(f"The {field} is read from {name!r}, as in training.")
     cells = {field: texts(rows, name, strip=field != "prompt") for field, name in zip(fields, names, strict=True)}
     return table, pl.DataFrame(cells)
 

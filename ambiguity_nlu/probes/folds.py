@@ -8,7 +8,7 @@ import polars as pl
 from ambiguity_nlu.builders.splits import draws
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
-from ambiguity_nlu.probes.design import MIN_ROWS, NEEDS, Design, groups, make_study
+from ambiguity_nlu.probes.design import MIN_ROWS, NEEDS, Design, groups, lacking, make_study
 from ambiguity_nlu.probes.study import Study
 
 MAX_FOLDS = 20
@@ -49,9 +49,7 @@ def _usable(data: Data, design: Design, notes: list[str]) -> Data:
     if design.label_free or rows.is_empty():
         return data
     if missing := data.rows["id"].n_unique() - rows["id"].n_unique():
-        notes.append(
-            f"{missing:,} rows of {data.name} have no {NEEDS.get(column, design.target.name)} and are left out."
-        )
+        notes.append(lacking(missing, "row", data.name, NEEDS.get(column, design.target.name)))
     return replace(data, rows=rows)
 
 

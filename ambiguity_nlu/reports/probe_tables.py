@@ -60,14 +60,12 @@ def of_models(result: ProbeResult, tested_on: str) -> Iterator[Titled]:
 
 def _main(result: ProbeResult, methods: Sequence[Row], tested_on: str) -> list[dict[str, Any]]:
     target, sign = result.features.study.target, words.criterion(result)[1]
-    bounded, plain = list(target.headline), []
+    bounded, plain = list(words.headline(result, tested_on)), []
     if target.kind == "ambiguity":
         bounded = [words.accuracy_metric(result, tested_on), "auroc"]
         plain = ["vote_spearman"] * ("accuracy" in bounded) + ["ece"] * (not result.settings.label_free)
     elif target.kind == "votes":
         bounded, plain = ["jsd"], ["kl", "wasserstein" if target.positions else "total_variation", "cross_entropy"]
-    elif target.kind == "class":
-        plain = ["balanced_accuracy"]
     return [
         {"method": row["name"], "validation": number(row["validation_score"] and sign * row["validation_score"])}
         | {words.heading(metric): with_interval(row, metric) for metric in bounded}
@@ -81,7 +79,7 @@ def _after_main(result: ProbeResult, methods: Sequence[Row], rows: Sequence[Row]
     """Ambiguity as it follows from predicted votes, and the paired differences."""
     target = result.features.study.target
     of_ambiguity = [words.accuracy_metric(result, rows[0]["tested_on"]), "auroc"]
-    metrics = of_ambiguity if target.kind == "ambiguity" else list(target.headline)
+    metrics = of_ambiguity if target.kind == "ambiguity" else list(words.headline(result, rows[0]["tested_on"]))
     if target.kind == "votes" and (derived := [row for row in methods if row["auroc"] is not None]):
         table = [
             {"method": row["name"]}

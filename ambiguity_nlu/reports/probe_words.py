@@ -52,6 +52,11 @@ def accuracy_metric(result: ProbeResult, tested_on: str) -> str:
 
 def headline(result: ProbeResult, tested_on: str) -> tuple[str, str]:
     target = result.features.study.target
+    if target.kind == "class":
+        sizes = result.predictions.filter(config=tested_on, split="test")["target"].unique_counts().to_numpy()
+        # A probe can know much about a rare class, and still never find it the likeliest.
+        if sizes.max() > 3 * sizes.min():
+            return "cross_entropy", "balanced_accuracy"
     return ("auroc", accuracy_metric(result, tested_on)) if target.kind == "ambiguity" else target.headline
 
 
