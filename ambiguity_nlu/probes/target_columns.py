@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from ambiguity_nlu.builders.scheme import one_spelling
 from ambiguity_nlu.data import Data
 from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.probes.design import MAX_TASK_LABELS
@@ -50,15 +51,16 @@ def with_column(datasets: Sequence[Data], name: str, kind: ColumnKind | None) ->
     else:
         columns = [texts(frame, name).str.replace(r"^(-?\d+)\.0+$", "$1") for frame in frames]
         written = pl.concat(columns).drop_nulls()
-        spelled = {label.casefold(): label for label in reversed(written.unique(maintain_order=True))}
+        distinct = written.unique(maintain_order=True).to_frame("cell")
+        distinct = distinct.with_columns(first=pl.col("cell").first().over(one_spelling(distinct["cell"])))
+        spelled = set(distinct["first"])
         if len(spelled) > min(MAX_TASK_LABELS, max(FEW_CODES, len(written) / 2)):
             raise BadInput(
                 f"The column {name!r} has {len(spelled):,} different values in {len(written):,} rows, too many for "
                 f"classes, of which there can be {MAX_TASK_LABELS:,}. Is it the right column?"
             )
-        first_spelling = {label: spelled[label.casefold()] for label in written.unique()}
-        columns = [cells.replace(first_spelling) for cells in columns]
-        target = Classes(name, tuple(sorted(spelled.values())))
+        columns = [cells.replace(distinct["cell"], distinct["first"]) for cells in columns]
+        target = Classes(name, tuple(sorted(spelled)))
     note(f"The target {name!r} is read as {'a number' if kind == 'number' else f'classes: {quoted(target.labels)}'}.")
     pairs = zip(datasets, columns, strict=True)
     return target, [

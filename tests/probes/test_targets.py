@@ -120,9 +120,10 @@ def test_votes_follow_their_labels_names_between_datasets():
     ("cells", "kind", "expected"),
     [
         (["0,5", "1,25", "NA", "3"], None, [0.5, 1.25, None, 3]),
-        (["Yes", "yes", "no", " "], None, ["Yes", "Yes", "no", None]),
+        (["Yes", "yes.", "no", " "], None, ["Yes", "Yes", "no", None]),
         ([0.0, 1.0, 1.0, None], None, ["0", "1", "1", None]),
         ([1, 2, 3, 3], "number", [1, 2, 3, 3]),
+        ([" "] * 4, None, [None] * 4),
         ([[1, 2], [3], [4, 6], [0]], None, [1.5, 3, 5, 0]),
         ([1, 2, 3, 3], None, "--target-kind number or --target-kind class"),
         (["1.5", "2.5", "3.5", "high"], None, "row 4, column 'y': 'high' is not a number"),
