@@ -19,10 +19,10 @@ import torch
 
 from ambiguity_nlu import FeatureStore, load_data
 from ambiguity_nlu.featurestore.compute.segment_writer import commit
+from ambiguity_nlu.probes.design import make_study
 from ambiguity_nlu.probes.features import Features
 from ambiguity_nlu.probes.fitting import standardise
 from ambiguity_nlu.probes.settings import Settings
-from ambiguity_nlu.probes.study import make_study
 from ambiguity_nlu.probes.training import layer_sizes
 from ambiguity_nlu.stats.calibration import auroc
 from benchmarks.table import run
@@ -52,7 +52,7 @@ def made_up(folder: Path, layers: int, width: int, rows: int) -> Features:
 def one_loop(x: torch.Tensor, features: Features, seed: int, fused: bool) -> np.ndarray:
     """Every row's score, from the epoch with the best validation AUROC."""
     study = features.study
-    train, labels = x[study.rows("train")], torch.tensor(study.labels("train"))
+    train, labels = x[study.rows("train")], torch.tensor(study.truth("train")[:, 0])
     torch.manual_seed(seed)
     layers = [torch.nn.Linear(*sizes) for sizes in pairwise(layer_sizes("mlp", x.shape[1], 2))]
     network = torch.nn.Sequential(layers[0], torch.nn.ReLU(), layers[1], torch.nn.ReLU(), layers[2])
@@ -70,7 +70,7 @@ def one_loop(x: torch.Tensor, features: Features, seed: int, fused: bool) -> np.
             torch.nn.functional.cross_entropy(network(train[rows]), labels[rows]).backward()
             optimiser.step()
             schedule.step()
-        if (area := auroc(scores(x[study.rows("validation")]), study.labels("validation"))[0]) > best:
+        if (area := auroc(scores(x[study.rows("validation")]), study.truth("validation")[:, 0])[0]) > best:
             best, kept = area, copy.deepcopy(network.state_dict())
     network.load_state_dict(kept)
     return scores(x)[0]
@@ -86,12 +86,12 @@ def measure() -> list[dict]:
         states = [standardise(features.read(layer), study)[0] for layer in layers]
 
     def test_auroc(scores: list) -> np.ndarray:
-        return np.array([auroc(np.array(seeds)[:, study.rows("test")], study.labels("test")) for seeds in scores])
+        return np.array([auroc(np.array(seeds)[:, study.rows("test")], study.truth("test")[:, 0]) for seeds in scores])
 
     def loops(fused: bool) -> list:
         return [[one_loop(x, features, seed, fused) for seed in range(SETTINGS.seeds)] for x in states]
 
-    ours, rows = test_auroc([fits[layer].scores.log_odds for layer in layers]), []
+    ours, rows = test_auroc([fits[layer].scores.answers[..., 0] for layer in layers]), []
     for fused, target in ((False, 4), (True, None)):
         theirs_s, scores = timed(loops, fused)
         gaps = ours - test_auroc(scores)

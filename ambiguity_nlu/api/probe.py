@@ -69,7 +69,7 @@ def probe(
     truncate: bool = False,
     entropy: bool = True,
     distance: Distance | None = None,
-    samples: int = 10,
+    n: int = 10,
     task: Task | None = None,
     language: str | None = None,
     report: str | Path | None = None,
@@ -85,7 +85,7 @@ def probe(
     """Train a probe on each layer of `model`, choose among them on validation rows, and test beside baselines.
 
     `target` is `ambiguity`, `votes` (the shares of people who give each label), `variability` (the mean `distance`
-    between people's productions, beside that of the model's own `samples`), or a column of classes or numbers.
+    between people's productions, beside that of the model's own `n` samples), or a column of classes or numbers.
     `data`, `test_on` and `tune_on` each take one dataset or a list. Several models are each probed, compared with the
     first, and joined in one probe. `folds` cross-validates by group over all the rows of `data`. The other keywords
     are the options of `ambi probe`.
@@ -94,7 +94,7 @@ def probe(
     settings = Settings(form, label_free, tuple(lambdas), seeds, seed, epochs, learning_rate, select)
     page.check_path(report)
     check_range("folds", folds, 2, MAX_FOLDS)
-    check_range("samples", samples or None, 2, MAX_PRODUCTIONS)
+    check_range("n", n or None, 2, MAX_PRODUCTIONS)
     refusals = {
         "A probe needs one vector for each prompt. Choose another pooling than none.": pooling == "none",
         "A base rate calibrates a saved detector. Add --save DIR.": base_rate is not None and not save,
@@ -116,7 +116,7 @@ def probe(
     door = Door(sources, columns, folder, store.dataset, encoding=encoding, scheme=Scheme(scale, labels, question))
     cast, loaded, datasets = Opener(door, target, templates, chat, bool(folds)).open(data, tune_on, test_on)
     measuring = DistanceChoices(Distances.choose([distance or DEFAULT_DISTANCE]), language, HANTA, None, None)
-    varying = VariabilityTarget(store, measuring, SamplingChoices(None, chat, None, None, seed, cut), samples, task)
+    varying = VariabilityTarget(store, measuring, SamplingChoices(None, chat, None, None, seed, cut), n, task)
     predicted, datasets = _with_target(datasets, target, target_kind, varying)
     design = Design(predicted, label_free, average_templates, keep_overlap)
     # Before any model is fetched, so that data which makes no study is refused at once.

@@ -83,11 +83,11 @@ class Door:
             raise BadInput(
                 f"{data.name} says which items are ambiguous, but does not have the annotations behind that."
             )
-        data = replace(data, rules=data.rules or asdict(self.rules))
+        annotations, data = data.annotations, replace(data, rules=data.rules or asdict(self.rules))
         if self.scheme.scale in (None, data.scale):
             return data
         numbered = data.rows.select("id").with_row_index("item")
-        record = data.annotations.select("id", "labels").join(numbered, "id", maintain_order="left")
+        record = annotations.select("id", "labels").join(numbered, "id", maintain_order="left")
         data = replace(data, scale=self.scheme.scale or data.scale)
         return with_counts(replace(data, rows=labelled(data, record, self.rules)))
 

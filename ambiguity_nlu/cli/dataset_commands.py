@@ -13,6 +13,7 @@ from ambiguity_nlu.cli.data_options import column_option, data_options, encoding
 from ambiguity_nlu.cli.options import (
     FOLDER,
     SHARE,
+    TASKS,
     folder_option,
     model_option,
     seed_option,
@@ -138,7 +139,7 @@ def templates(folder: Path, format_: str) -> None:
 )
 @click.option(
     "--task",
-    type=click.Choice(["translation", "simplification", "dialogue", "story", "text"]),
+    type=TASKS,
     help="The task of your productions or ratings, which picks the prompt for sampling.",
 )
 @click.option("--language", help="The language of your productions or utterances, such as de.")

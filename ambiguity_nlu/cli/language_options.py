@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import click
 
-from ambiguity_nlu.cli.options import Command, chat_option, seed_option, together, truncate_option
+from ambiguity_nlu.cli.options import TASKS, Command, chat_option, seed_option, together, truncate_option
 
 join_option = click.option(
     "--join",
@@ -57,7 +57,7 @@ scoring_options = together(
 sampling_options = together(
     click.option(
         "--task",
-        type=click.Choice(["translation", "simplification", "dialogue", "story", "text", "next-word"]),
+        type=TASKS,
         help="What is to be produced, which chooses the prompt and where a sample ends.  [default: the dataset's]",
     ),
     click.option("--language", help="Code of the productions' language, such as de.  [default: the dataset's, or en]"),

@@ -16,6 +16,7 @@ from ambiguity_nlu.template import Chat
 Command = Callable[..., Any]
 FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
+TASKS = click.Choice(["translation", "simplification", "dialogue", "story", "text", "next-word"])
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 

@@ -9,7 +9,7 @@ import click
 import ambiguity_nlu as ambi
 from ambiguity_nlu.cli import options
 from ambiguity_nlu.cli.data_options import data_options, scheme_options
-from ambiguity_nlu.cli.options import FOLDER, SHARE, together
+from ambiguity_nlu.cli.options import FOLDER, SHARE, TASKS, together
 from ambiguity_nlu.cli.output import format_option, show
 from ambiguity_nlu.cli.terminal_table import show_finding
 from ambiguity_nlu.progress import note
@@ -105,13 +105,14 @@ sweep_options = together(
 @click.option("--balance/--no-balance", default=True, help="Train on as many clear as ambiguous rows of your own file.")
 @click.option("--distance", help="For variability, a distance of `ambi variability`.  [default: lexical-1]")
 @click.option(
-    "--samples",
-    type=int,
+    "-n",
+    "n",
+    type=click.IntRange(min=0),
     default=10,
     show_default=True,
     help="For variability, the model's samples in its baseline; 0 for none.",
 )
-@click.option("--task", help="For variability, the task that chooses the samples' prompt, as in `ambi variability`.")
+@click.option("--task", type=TASKS, help="For variability, the task that chooses the samples' prompt.")
 @click.option("--language", help="For variability, the productions' language, such as de.  [default: the data's]")
 @options.template_option
 @data_options

@@ -8,13 +8,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from ambiguity_nlu.probes.targets import Target
+if TYPE_CHECKING:  # Training runs on a bare GPU host too, which has no polars.
+    from ambiguity_nlu.probes.targets import Target
 
 BATCH = 64
 WEIGHT_DECAY = 0.01
@@ -72,7 +74,7 @@ def log_odds(logits: Tensor) -> np.ndarray:
     return (logits[..., -1] - logits[..., :-1].logsumexp(-1)).cpu().numpy().astype(np.float64)
 
 
-def raw_answers(logits: Tensor, target: Target) -> np.ndarray:
+def raw_answers(logits: Tensor, target: "Target") -> np.ndarray:
     """[networks, rows, the target's width], before calibration."""
     return log_odds(logits)[..., None] if target.kind == "ambiguity" else logits.cpu().numpy().astype(np.float64)
 

@@ -25,7 +25,7 @@ _BOUNDS = [(smaller * larger) ** 0.5 for smaller, larger in pairwise(SIZES)]
 
 
 @dataclass(frozen=True)
-class Choice:
+class KernelChoice:
     """What is fastest for batches of about one size."""
 
     library: str = "torch"
@@ -42,12 +42,12 @@ class Choice:
         return "sigmoid" if activation == "gelu_tanh" and self.by_sigmoid else "after"
 
 
-Choices = tuple[Choice, ...]
+Choices = tuple[KernelChoice, ...]
 """One for each of `SIZES`."""
-TORCH_ALONE: Choices = (Choice(),) * len(SIZES)
+TORCH_ALONE: Choices = (KernelChoice(),) * len(SIZES)
 
 
-def for_rows(choices: Choices, rows: int) -> Choice:
+def for_rows(choices: Choices, rows: int) -> KernelChoice:
     return choices[bisect(_BOUNDS, rows)]
 
 
@@ -66,12 +66,12 @@ def choose(dtype: torch.dtype, threads: int) -> Choices:
     return tuple(_best({name: seconds[size] for name, seconds in timings.items()}) for size in range(len(SIZES)))
 
 
-def _best(seconds: dict[str, float]) -> Choice:
+def _best(seconds: dict[str, float]) -> KernelChoice:
     def unfused(name: str) -> float:
         return min(seconds[f"{name} after"], seconds.get(f"{name} sigmoid", torch.inf))
 
     library = min(("torch", "onednn"), key=seconds.__getitem__)
-    return Choice(
+    return KernelChoice(
         library,
         (seconds[library] - seconds["packed"]) / seconds["packing"],
         frozenset(name for name in nonlinearities.FUNCTIONS if seconds[f"{name} fused"] < unfused(name)),

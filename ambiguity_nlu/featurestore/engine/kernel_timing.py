@@ -1,7 +1,7 @@
 """Time each way to run a linear layer and its activation on this CPU, by size of batch."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import torch
@@ -87,7 +87,7 @@ def _chain(x: Tensor, weights: Sequence[Tensor], library: str) -> Tensor:
     return x
 
 
-def _race(runs: dict[str, Callable[[], Tensor]], expected: Tensor, watched: bool = False) -> dict[str, float]:
+def _race(runs: Mapping[str, Callable[[], Tensor]], expected: Tensor, watched: bool = False) -> dict[str, float]:
     """Each run's best time, in alternating rounds."""
     allowed = max(1e-5, 4 * torch.finfo(expected.dtype).eps) * expected.double().norm()
     seconds = dict.fromkeys(runs, torch.inf)

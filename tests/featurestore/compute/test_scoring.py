@@ -156,7 +156,7 @@ def test_the_levels_agree_and_share_one_computation(store, tiny, architecture):
     model = tiny(architecture)
     whole, words, tokens = (surprisal(data, model, level, store=store) for level in ("utterance", "word", "token"))
     assert store.counts == Counts(3, 6)
-    sums = tokens.group_by("in_context", "id", maintain_order=True).agg(pl.sum("surprisal"))["surprisal"]
+    sums = tokens.group_by("in_context", "id").agg(pl.sum("surprisal")).sort(~pl.col("in_context"), "id")["surprisal"]
     np.testing.assert_allclose(sums, [*whole["sum"], *whole["sum_out_of_context"]])
     assert (whole["sum"] == whole["sum_out_of_context"]).to_list() == [False, True]
     assert words.select("id", "position", "word").rows() == [
@@ -173,7 +173,7 @@ def test_the_levels_agree_and_share_one_computation(store, tiny, architecture):
 def test_words_that_the_tokens_do_not_show_are_null_and_counted(store, tiny, capsys):
     words = surprisal(["a b", "c\vd"], tiny("gpt2"), "word", store=store)
     assert words["surprisal"].is_null().to_list() == [False, False, True, True]
-    assert "1 utterances" in capsys.readouterr().err
+    assert "1 texts" in capsys.readouterr().err
 
 
 def test_gpt2_gives_the_authors_provo_surprisals(store, sources, oracles):
