@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ambiguity_nlu.builders.own.account import left_out
+from ambiguity_nlu.builders.own.account import left_out, roles_taken
 from ambiguity_nlu.metrics.annotator_agreement import COEFFICIENTS, Agreement
 from ambiguity_nlu.reports import page
 from ambiguity_nlu.reports.labelling import how_labelled
@@ -72,7 +72,8 @@ def write_agreement(path: str | Path, result: Agreement) -> None:
         f"The labels of {data.name} are {', '.join(data.task_labels[:20])}{' and more' * (len(data.task_labels) > 20)}."
     ]
     about.append(how_labelled(data))
-    about += [f"The role {role} is taken by {', '.join(names)}." for role, names in data.roles.items() if names]
+    if data.roles:
+        about.append(f"The columns were read as {roles_taken(data)}.")
     about += left_out(data) or ["Nothing was left out."]
     reasons = data.rows["why_undecided"].drop_nulls().value_counts().sort("count", "why_undecided", descending=True)
     about += [f"Undecided ({count:,}): {reason}." for reason, count in reasons.head(SHOWN).iter_rows()]

@@ -48,6 +48,9 @@ def comparison_finding(comparison: pl.DataFrame) -> list[str]:
     pairs = comparison.filter(set="M").group_by("dataset", "producer", "against", maintain_order=True)
     for (dataset, producer, against), rows in pairs:
         sides = [_side(row, "d_w1_change") for row in rows.iter_rows(named=True)]
+        if not any(sides):
+            sentences.append(f"In {dataset}, {producer} is not measurably closer to people than {against}, or further.")
+            continue
         sentences.append(
             f"In {dataset}, the variability of {producer} is closer to people's than that of {against} by "
             f"{sides.count(-1)} of {len(sides)} distances, and further by {sides.count(1)}."

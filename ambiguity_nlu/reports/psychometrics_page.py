@@ -35,9 +35,8 @@ def psychometrics_sections(result: Psychometrics) -> list[Section]:
             "controls, and a 95% interval that resamples contexts or passages. The best of several flatters itself: "
             "rho_held_out chooses on half of them and correlates on the other half."
         )
-        sections.append(
-            Section("Correlations", [text, _correlation_table(result.best), *split_by(result.best, *TARGET)])
-        )
+        drawn = [_correlation_table(result.best)] if result.best.height > 1 else []
+        sections.append(Section("Correlations", [text, *drawn, *split_by(result.best, *TARGET)]))
     if result.correlations.height > result.best.height:
         rank = pl.col("rho").abs().rank("ordinal", descending=True).over(TARGET)
         strongest = result.correlations.filter(rank <= STRONGEST).sort(pl.struct(TARGET).rle_id(), rank)

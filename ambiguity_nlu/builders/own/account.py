@@ -15,7 +15,7 @@ _PLURAL = re.compile(r"\b(annotation|assignment|item|label|repeat|row|word|readi
 def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
     """Say on stderr which column took which role, what was found, and what was left out."""
     kind = "annotations" if data.kind == "ambiguity" else data.kind
-    taken = "; ".join(f"{role} from {quoted(names, 6)}" for role, names in data.roles.items())
+    taken = roles_taken(data)
     lines = [f"{where}: read as {kind}{f', with {taken}' * bool(taken)}."]
     extra = [] if data.annotations is None else data.annotations.columns[3:]
     if others := [*data.own_columns, *extra]:
@@ -23,6 +23,10 @@ def say_how_read(where: str, data: Data, scheme: Scheme) -> None:
     if data.kind == "ambiguity":
         lines += [summary(data), *_cautions(data, scheme)]
     note("\n  ".join([*lines, *left_out(data)]))
+
+
+def roles_taken(data: Data) -> str:
+    return "; ".join(f"{role} from {quoted(names, 6)}" for role, names in data.roles.items())
 
 
 def summary(data: Data) -> str:
