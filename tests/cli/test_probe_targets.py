@@ -135,7 +135,7 @@ def test_variability_is_the_target_that_ambi_variability_measures(tiny, store, t
     records = [{"context": f"Say {n}", "productions": ["a b c", "a b d", "a e " + "f " * (n % 5)]} for n in range(60)]
     pl.DataFrame(records).write_ndjson(path := tmp_path / "said.jsonl")
     data = replace(load_data(path), max_new_tokens=4, language="en")
-    model, options = tiny("gpt2"), {"target": "variability", "folds": 3, "samples": 3, "store": store} | QUICK
+    model, options = tiny("gpt2"), {"target": "variability", "folds": 3, "n": 3, "store": store} | QUICK
     result = probe(data, model, **options)
     no_more_work(monkeypatch)
     measured = variability(data, model, n=3, distance="lexical-1", table="contexts", store=store)
