@@ -50,7 +50,9 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin is Literal:
         return isinstance(value, str) and value in parts
     if origin in (Sequence, Iterable) and isinstance(value, Sequence):
-        return not isinstance(value, str) and all(_fits(item, parts[0]) for item in value)
+        # Against a plain class, one item of each type stands for the rest, which keeps long lists quick.
+        items = value if get_args(parts[0]) else {type(item): item for item in value}.values()
+        return not isinstance(value, str) and all(_fits(item, parts[0]) for item in items)
     if hint in (int, float):
         return isinstance(value, int | hint) and not isinstance(value, bool)
     return hint in (Any, inspect.Parameter.empty) or isinstance(value, origin or hint)

@@ -186,7 +186,9 @@ def several(given: Any) -> list[Any]:
 
 def holds_texts(source: object) -> bool:
     """Whether it is a list of texts, perhaps with gaps, and not of datasets or records."""
-    return isinstance(source, list | tuple) and all(isinstance(item, str | float | int | None) for item in source)
+    if not isinstance(source, list | tuple):
+        return False
+    return all(issubclass(kind, str | float | int | None) for kind in set(map(type, source)))
 
 
 def _joined(datasets: list[Data]) -> Data:

@@ -43,6 +43,7 @@ def test_each_file_and_class_name_is_used_once():
         (lambda: ambi.generate(["a"], None), "`model` must be text"),
         (lambda: ambi.generate(["a"], "m", chat="no"), "`chat` must be True or False"),
         (lambda: ambi.surprisal(["a"], "m", powers=2), "`powers` must be a list"),
+        (lambda: ambi.surprisal(["a"], "m", powers=[1.0, True, 2.0]), "`powers` must be a list"),
         (lambda: ambi.probe("sample", "m", seeds=2.5), "`seeds` must be a whole number"),
         (lambda: ambi.variability(REPLIES, table="sumary"), "'summary' or 'contexts'"),
         (lambda: ambi.Rules(dissent="2"), "`dissent` must be"),
