@@ -31,6 +31,8 @@ def roles_taken(data: Data) -> str:
 
 def summary(data: Data) -> str:
     """What labelling found."""
+    if "target" in data.roles and not data.task_labels and "ambiguous" not in data.roles:
+        return f"{counted(data.rows.height, 'items')}."
     counts = {kind: data.counts[kind] for kind in ("clear", "ambiguous", "undecided")}
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
     found = f"{counted(sum(counts.values()), 'items')}: {kinds}."

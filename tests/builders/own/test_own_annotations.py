@@ -264,11 +264,12 @@ def test_a_file_that_tunes_or_tests_a_probe_is_used_whole(store, tiny):
     assert sorted(found.predictions["config"].value_counts()["count"])[-2:] == [100, 100]
 
 
-def test_any_column_can_be_a_target_without_annotations():
+def test_any_column_can_be_a_target_without_annotations(capsys):
     records = [{"text": f"t{n}", "label": n % 2 if n else None, "group": f"g{n // 4}"} for n in range(80)]
     rows = Door(target="Label").open(records, "ambiguity").rows
     assert rows["target"].to_list() == [row["label"] for row in records]
     assert (rows["label"].count(), rows.select("group", "split").n_unique(), rows["split"].n_unique()) == (0, 20, 3)
+    assert "  80 items.\n" in capsys.readouterr().err
 
 
 def test_a_table_as_given_keeps_blank_texts_and_every_column(tmp_path):
