@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.compute import row_writer
 from ambiguity_nlu.featurestore.compute.counts import Counts
 from ambiguity_nlu.featurestore.compute.sampling import Sampling
-from ambiguity_nlu.featurestore.engine import sampler, stops, waves
+from ambiguity_nlu.featurestore.engine import checkpoint, sampler, stops, waves
 from ambiguity_nlu.featurestore.engine.decoding import Decoding
 from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
 from ambiguity_nlu.template import Template
@@ -74,9 +75,10 @@ def test_each_setting_is_in_the_key(store, tiny):
 
 
 @pytest.mark.parametrize(("architecture", "forced"), [("gpt2", None), ("t5", None), ("marian", None), ("bart", 1)])
-def test_greedy_samples_are_those_of_generate(pair, monkeypatch, architecture, forced):
-    loaded, plain = pair(architecture)
-    monkeypatch.setattr(loaded.module.generation_config, "forced_bos_token_id", forced)
+def test_greedy_samples_are_those_of_generate(pair, tiny, architecture, forced):
+    # A model remembers its trial, so the one that other tests share must keep its opening.
+    loaded, (_, plain) = checkpoint.load(Path(tiny(architecture)), "float32", head=True), pair(architecture)
+    loaded.module.generation_config.forced_bos_token_id = forced
     prompts = loaded.encode(["Hello there", "Hi"])
     banned = [[0]] if architecture == "marian" else None
     for prompt, sample in zip(prompts, drawn(loaded, [(prompt, 0) for prompt in prompts], "top-k=1"), strict=True):
