@@ -112,6 +112,7 @@ def test_stopping_early_gives_the_text_that_cutting_afterwards_would(pair, stop)
 
 def test_each_context_is_read_once_and_equal_samples_share_a_row(pair):
     loaded, _ = pair("gpt2")
+    drawn(loaded, [([5], 0)])  # The model's one trial is not to be counted.
     read = []
     with loaded.module.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.append(ids[0].numel())):
         samples = drawn(loaded, [(prompt, n) for prompt in ([5, 6, 7], [5, 6, 9, 9]) for n in range(50)], "top-k=1")
