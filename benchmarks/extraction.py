@@ -1,4 +1,4 @@
-"""Extraction of every layer for 128 SNLI prompts, into a new store, against the tuned baseline and the matmul rate."""
+"""Extraction of every layer for 256 SNLI prompts, into a new store, against the tuned baseline and the matmul rate."""
 
 import json
 import sys
@@ -39,7 +39,7 @@ class Job:
     chat: bool = False
 
 
-def snli_prompts(count: int = 128) -> list[str]:
+def snli_prompts(count: int = 256) -> list[str]:
     return load_data("snli").rows.filter(split="train")["prompt"].sample(count, seed=1).to_list()
 
 

@@ -98,12 +98,18 @@ class Stack:
         With `to_end` the stack runs to its end whatever the layers are, and its output comes second.
         """
         pooled: dict[int, Tensor] = {}
+        room: dict[int, Tensor] = {}
 
         def keep(layer: int, state: Tensor) -> None:
             state = self.form.by_token(state, _ids(inputs))
             if state.shape[-1] != self.widths[layer]:
                 raise ModelError(f"The width of this model's layer {layer} depends on its input, so it cannot be used.")
-            pooled[layer] = pool(state)
+            rows = pool(state)
+            if not room:
+                # Made one by one, each would split a freed activation's memory, and the next would need new pages.
+                room.update({each: rows.new_empty(*rows.shape[:-1], self.widths[each]) for each in layers})
+            alike = (rows.dtype, rows.device) == (room[layer].dtype, room[layer].device)
+            pooled[layer] = room[layer].copy_(rows) if alike else rows
             if self.blocks and not to_end and layer == max(layers) < len(self.blocks):
                 raise _Deepest
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from ambiguity_nlu.featurestore.engine.attention import Asked
 from ambiguity_nlu.featurestore.engine.packing import Ints, Pack, padded
 
-PADDING_ALLOWED = 1.3
-"""Branches attend as one padded batch while that costs at most this many times their own work."""
+PADDING_ALLOWED = {"short": 1.15, "masked": 1.3, "causal": 1.3}
+"""For each kernel, branches attend as one padded batch while that costs at most this many times their own work."""
 SHORT_PATH = 192
 """On a CPU, two matrix products beat the flash kernel on paths up to this long, most of all in multiples of 16."""
 
@@ -80,7 +80,7 @@ def _grouped(pack: Pack, short_path: float) -> Iterator[tuple[str, list[int]]]:
         while end < len(sizes) and sizes[end][0] == kernel:
             most_keys, work = max(most_keys, sizes[end][2]), work + sizes[end][1] * sizes[end][2]
             gathered = (end + 1 - start) * most_keys
-            if gathered * most_queries > PADDING_ALLOWED * work or gathered > 2 * len(pack.tokens):
+            if gathered * most_queries > PADDING_ALLOWED[kernel] * work or gathered > 2 * len(pack.tokens):
                 break
             end += 1
         yield kernel, [size[3] for size in sizes[start:end]]
