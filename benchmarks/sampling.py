@@ -74,13 +74,16 @@ def ctranslate(name: str, tokenizer: Any) -> Peer:
     return run
 
 
-def ours(name: str, prompts: list[str]) -> tuple[float, tuple[int, int, list[str]]]:
-    """The time; then the tokens drawn, the linear layers' operations, and the first prompts' greedy samples."""
+def ours(name: str, prompts: list[str], counted: bool = False) -> tuple[float, tuple[int, int, list[str]]]:
+    """The time; then the tokens drawn, the linear layers' operations, and the first prompts' greedy samples.
+
+    Counting the operations takes time in each of thousands of calls, so it has a run of its own.
+    """
     with tempfile.TemporaryDirectory() as folder:
         store = FeatureStore(folder, dtype="float32", device="cpu")
         model = store.model(name, head=True)
         greedy = [store.samples(model, [prompt], GREEDY)[0]["text"].item() for prompt in prompts[:2]]
-        operations = count_operations(store.runner.load(model, head=True).module)
+        operations = count_operations(store.runner.load(model, head=True).module) if counted else []
         seconds, (samples, _) = timed(store.samples, model, prompts, SAMPLING)
     return seconds, (samples["tokens"].sum(), sum(operations), greedy)
 
@@ -101,7 +104,8 @@ def compare(name: str, contexts: list[str]) -> Iterator[dict]:
     trial = {key: per_token(peer, prompts[:: max(1, len(prompts) // 12)])[0] for key, peer in peers.items()}
     near = {key: side for key, side in sides.items() if trial[key] < FAR_BEHIND * min(trial.values())}
     runs = alternate({"ours": partial(ours, name, prompts), **near})
-    ours_s, (tokens, operations, texts) = runs.pop("ours")
+    ours_s, _ = runs.pop("ours")
+    _, (tokens, operations, texts) = ours(name, prompts, counted=True)
     once = {key: trial[key] if len(prompts) == 12 else sides[key]()[0] for key in sides.keys() - near.keys()}
     seconds = {key: taken for key, (taken, _) in runs.items()} | once
     agree = {key: [text.strip() for text in greedy[key]] == texts for key in peers}

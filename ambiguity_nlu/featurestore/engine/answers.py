@@ -132,11 +132,11 @@ def _answers_rightly(reader: Reader, layout: Layout) -> bool:
     _, states, rows = _decoded(reader, layout, inputs, [[*tokens[-TAIL:], 0] for tokens in inputs], [0], "last")
     own = rows.reshape(len(inputs), len(inputs), -1).diagonal().T.ravel()
     expected = torch.cat([reader.trial.plain(tokens).logits for tokens in inputs])
-    return reader.trial.same_logits(scorer.head_of(reader)(states)[own], expected)
+    return reader.trial.same_logits(reader.logits(states)[own], expected)
 
 
 def _sums(reader: Reader, states: Tensor, rows: Ints, targets: Sequence[Tokens]) -> np.ndarray:
-    values = Measures().of_states(scorer.head_of(reader), states, rows, np.concatenate(targets))[:, TOKEN]
+    values = Measures().of_states(reader.logits, states, rows, np.concatenate(targets))[:, TOKEN]
     return np.add.reduceat(values, np.cumsum([0, *map(len, targets[:-1])]))
 
 

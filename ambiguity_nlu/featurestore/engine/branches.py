@@ -15,6 +15,7 @@ from transformers import Cache
 from ambiguity_nlu.errors import ModelError
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.devices import as_input, take_rows
+from ambiguity_nlu.featurestore.engine.head import Logits
 from ambiguity_nlu.featurestore.engine.layouts import padded_inputs
 from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
@@ -27,13 +28,16 @@ class Branches(Protocol):
     def held(self) -> int:
         """For how many tokens' keys and values it may come to need memory."""
 
-    def start(self) -> Tensor:
+    def start(self) -> Logits:
         """The logits of the first new token, a row for each prompt."""
 
-    def regroup(self, parents: Ints, continuations: int) -> None:
-        """Each new row goes on from the row that `parents` names. No more than `continuations` rows will be needed."""
+    def regroup(self, parents: Ints) -> None:
+        """Each new row goes on from the row that `parents` names."""
 
-    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Tensor]:
+    def shrink(self, continuations: int) -> None:
+        """Make room for other branches, as no more than `continuations` rows will be needed here."""
+
+    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Logits]:
         """Add a token to each row, here and in `others`, which started later. Returns each one's next logits."""
 
 
@@ -53,7 +57,7 @@ class PlainBranches:
             self.ids = as_input(self.module, np.tile(decoder_opening(self.module), (len(self.ids), 1)))
         return self._forward()
 
-    def regroup(self, parents: Ints, continuations: int) -> None:
+    def regroup(self, parents: Ints) -> None:
         if np.array_equal(parents, np.arange(len(self.ids))):
             return
         self.ids, self.mask = take_rows(self.ids, parents), take_rows(self.mask, parents)
@@ -61,6 +65,9 @@ class PlainBranches:
             self.encoded = type(self.encoded)(last_hidden_state=take_rows(self.encoded.last_hidden_state, parents))
         if self.cache is not None:
             self.cache.reorder_cache(as_input(self.module, parents))
+
+    def shrink(self, continuations: int) -> None:
+        """The model's cache never holds spare rows."""
 
     def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Tensor]:
         (own,) = tokens

@@ -61,7 +61,8 @@ def mixes(loaded: Loaded) -> bool:
         if age:
             first.advance([np.array([early[-TAIL]])], [])
         second.start()
-        return first.advance([np.array([early[age - TAIL]]), np.array([late[-TAIL]])], [second])
+        both = first.advance([np.array([early[age - TAIL]]), np.array([late[-TAIL]])], [second])
+        return [logits[:] for logits in both]
 
     def check() -> bool:
         found, expected = joined(1), (trial.plain(early).logits[2:], trial.plain(late).logits[1:2])
@@ -80,7 +81,7 @@ def _is_right(loaded: Loaded, way: Way) -> bool:
         return False
     inputs = trial.inputs(equal=way.layout is Layout.EQUAL)[: 1 if way.layout is Layout.ALONE else None]
     branches = way.branches(loaded, [_prompt(loaded, tokens) for tokens in inputs], len(inputs) + 1, TAIL)
-    rows, found = np.arange(len(inputs)), [branches.start()]
+    rows, found = np.arange(len(inputs)), [branches.start()[:]]
     for step in range(TAIL):
         tokens = np.array([own[step - TAIL] for own in inputs])
         if not step and way.layout is not Layout.ALONE:
@@ -88,8 +89,8 @@ def _is_right(loaded: Loaded, way: Way) -> bool:
             rows, tokens = np.append(rows, 0), np.append(tokens, 0)
         parents, tokens, rows = fork(rows, tokens)
         rows = rows[: len(inputs)]
-        branches.regroup(parents, len(inputs) + 1)
-        found.append(branches.advance([tokens], [])[0][rows])
+        branches.regroup(parents)
+        found.append(branches.advance([tokens], [])[0][:][rows])
     by_input: Tensor = torch.stack(found, 1)
     return all(trial.same_logits(ours, trial.plain(own).logits) for ours, own in zip(by_input, inputs, strict=True))
 

@@ -1,7 +1,9 @@
 """From a model's final states to log-probabilities, a few rows at a time, so that logits never fill the memory."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,35 @@ def head_logits(module: Any, body: Any, output_class: type, states: Tensor) -> T
     return logits
 
 
+def head_rows(device: torch.device) -> int:
+    return CPU_HEAD_ROWS if device.type == "cpu" else GPU_HEAD_ROWS
+
+
+@dataclass(frozen=True)
+class LazyLogits:
+    """Stands for the logits of `states`, and computes only the rows that are taken from it."""
+
+    head: Callable[[Tensor], Tensor]
+    states: Tensor
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.head(self.states[rows])
+
+
+Logits = Tensor | LazyLogits
+
+
+def in_parts(logits: Logits, rows: Ints, most: int) -> Iterator[tuple[Ints, Tensor, Ints]]:
+    """Parts of one size: which of `rows` lie in each, its logits, and their rows there."""
+    size = math.ceil(len(logits) / math.ceil(len(logits) / most))
+    order, starts = np.argsort(rows, kind="stable"), range(0, len(logits), size)
+    for start, here in zip(starts, np.split(order, np.searchsorted(rows[order], starts[1:])), strict=True):
+        yield here, logits[start : start + size], rows[here] - start
+
+
 class Measures:
     """What is read from each next-token distribution. `boundaries` marks tokens of the vocabulary."""
 
@@ -45,11 +76,9 @@ class Measures:
         self.columns = 2 if boundaries is None else 3
 
     def of_states(self, head: Callable[[Tensor], Tensor], states: Tensor, rows: Ints, tokens: Ints) -> np.ndarray:
-        size = CPU_HEAD_ROWS if states.is_cpu else GPU_HEAD_ROWS
-        values, order = np.empty((len(rows), self.columns)), np.argsort(rows)
-        starts = range(0, len(states), size)
-        for start, here in zip(starts, np.split(order, np.searchsorted(rows[order], starts[1:])), strict=True):
-            values[here] = self.of_logits(head(states[start : start + size]), rows[here] - start, tokens[here])
+        values = np.empty((len(rows), self.columns))
+        for here, logits, own in in_parts(LazyLogits(head, states), rows, head_rows(states.device)):
+            values[here] = self.of_logits(logits, own, tokens[here])
         return values
 
     def of_logits(self, logits: Tensor, rows: Ints, tokens: Ints) -> np.ndarray:

@@ -1,6 +1,6 @@
 """One copy of each prompt's keys and values, which all the rows that continue it read in one matrix product."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -98,14 +98,23 @@ class PromptMemory:
         `queries` are scaled, and [rows, key heads, heads that share one, width].
         """
         outputs, totals = [], []
+        for scores, weights, output in self._attention(call, queries, asked):
+            outputs.append(output)
+            totals.append(scores.amax(-1, keepdim=True) - weights.amax(-1, keepdim=True).log())
+        return self._by_row(outputs, queries.shape[2]), self._by_row(totals, queries.shape[2])
+
+    def attend_alone(self, call: int, queries: Tensor, asked: Asked) -> Tensor:
+        """For rows that attend to nothing but their prompt."""
+        return self._by_row([output for *_, output in self._attention(call, queries, asked)], queries.shape[2])
+
+    def _attention(self, call: int, queries: Tensor, asked: Asked) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Each span's scores, weights and output."""
         for span in self.spans:
             keys, values = span.stored[call]
             seated = take_rows(queries, span.seated).unflatten(0, (len(keys), -1))
             scores = asked.capped((seated.transpose(1, 2).flatten(2, 3) @ keys.mT).float())
             weights = scores.add_(span.padding.to(keys.device)).softmax(-1)
-            outputs.append(weights.to(values.dtype) @ values)
-            totals.append(scores.amax(-1, keepdim=True) - weights.amax(-1, keepdim=True).log())
-        return self._by_row(outputs, queries.shape[2]), self._by_row(totals, queries.shape[2])
+            yield scores, weights, weights.to(values.dtype) @ values
 
     def _by_row(self, parts: list[Tensor], queries: int) -> Tensor:
         seated = torch.cat([part.unflatten(2, (-1, queries)).transpose(1, 2).flatten(0, 1) for part in parts])

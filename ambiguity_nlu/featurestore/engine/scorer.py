@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ambiguity_nlu.featurestore.engine.branches import require_causal
-from ambiguity_nlu.featurestore.engine.head import BOUNDARY, ENTROPY, TOKEN, Measures, head_logits
+from ambiguity_nlu.featurestore.engine.head import BOUNDARY, ENTROPY, TOKEN, Measures
 from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, laid_out
 from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
@@ -55,11 +54,6 @@ def score(
     run(loaded, [(prompt, tokens + after) for prompt, tokens in pairs], Measures(boundaries), finish)
 
 
-def head_of(reader: Reader) -> Callable[[Tensor], Tensor]:
-    stack = reader.decoder or reader.stack
-    return partial(head_logits, reader.module, stack.module, stack.output_class)
-
-
 def splits(reader: Reader) -> bool:
     """Whether a decoder's head can be applied by itself to the final states of chosen tokens."""
 
@@ -69,7 +63,7 @@ def splits(reader: Reader) -> bool:
         inputs = inputs if layout in (Layout.PACKED, Layout.PADDED) else inputs[:1]
         _, states, rows = reader.run(layout, [], [], "last", [(tokens, 1 + TAIL) for tokens in inputs], trim=False)
         expected = torch.cat([reader.trial.plain(tokens).logits for tokens in inputs])
-        return reader.trial.same_logits(head_of(reader)(states)[rows], expected)
+        return reader.trial.same_logits(reader.logits(states)[rows], expected)
 
     return reader.trial.passes("head apart", check)
 
@@ -106,7 +100,7 @@ def _decode(loaded: Loaded, pairs: Sequence[Pair], measures: Measures, finish: F
         batch, tokens = [scored[number] for number in numbers], np.concatenate([pairs[number][1] for number in numbers])
         if apart:
             _, states, rows = reader.run(layout, [], [], "last", batch)
-            return measures.of_states(head_of(reader), states, rows, tokens)
+            return measures.of_states(reader.logits, states, rows, tokens)
         return measures.of_logits(*_whole_logits(loaded, layout, batch), tokens)
 
     def check(layout: Layout, inputs: list[list[int]]) -> bool:

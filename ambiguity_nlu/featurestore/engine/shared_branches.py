@@ -18,10 +18,12 @@ from transformers.cache_utils import DynamicLayer
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.attention import Asked, attending
 from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, take_rows
+from ambiguity_nlu.featurestore.engine.head import LazyLogits
 from ambiguity_nlu.featurestore.engine.layouts import packed_inputs, padded_inputs, sorted_pack
 from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.packing import Ints, Tokens
 from ambiguity_nlu.featurestore.engine.prompt_memory import PromptMemory, spans
+from ambiguity_nlu.featurestore.engine.states import reader_of
 from ambiguity_nlu.featurestore.engine.tree_attention import TreeAttention
 
 
@@ -29,12 +31,8 @@ class SharedBranches:
     """The prompts must come longest first."""
 
     def __init__(self, loaded: Loaded, prompts: Sequence[Tokens], most_rows: int, most_steps: int) -> None:
-        self.module, self.device, self.encodes, self.prompts = (
-            loaded.module,
-            loaded.device,
-            loaded.trial.encodes,
-            prompts,
-        )
+        self.module, self.device, self.encodes = loaded.module, loaded.device, loaded.trial.encodes
+        self.prompts, self.reader = prompts, reader_of(loaded)
         self.opening = decoder_opening(self.module) if self.encodes else []
         self.most_rows, self.most_steps = most_rows, most_steps + len(self.opening)
         self.lengths = np.array([len(prompt) for prompt in prompts])
@@ -42,13 +40,13 @@ class SharedBranches:
         """The prompt that each row continues."""
         self.steps = 0
         self.own: dict[int, list[Tensor]] = {}
-        """The rows' own keys and values for each call of attention. Pages that are never written take no memory."""
+        """The rows' own keys and values for each call of attention."""
 
     @property
     def held(self) -> int:
         return self.memory.tokens + self.most_rows * self.most_steps
 
-    def start(self) -> Tensor:
+    def start(self) -> LazyLogits:
         if not self.encodes:
             return self._prefill()
         self.memory = PromptMemory(np.split(np.arange(self.lengths.sum()), self.lengths.cumsum()[:-1]), self.device)
@@ -58,22 +56,25 @@ class SharedBranches:
             (logits,) = self.advance([np.full(len(self.owners), token)], [])
         return logits
 
-    def regroup(self, parents: Ints, continuations: int) -> None:
+    def regroup(self, parents: Ints) -> None:
         self.owners = self.owners[parents]
         moved = np.flatnonzero(parents != np.arange(len(parents)))
         targets, sources = as_input(self.module, moved), as_input(self.module, parents[moved])
-        if shrinks := 2 * continuations <= self.most_rows:
-            self.most_rows = continuations
-        for blocks in self.own.values() if shrinks or len(moved) else ():
-            for which, block in enumerate(blocks):
+        for blocks in self.own.values() if len(moved) else ():
+            for block in blocks:
                 used = block[:, :, : self.steps]
-                if shrinks:
-                    blocks[which] = block.new_empty(continuations, *block.shape[1:])
-                    blocks[which][: len(parents), :, : self.steps] = take_rows(used, parents)
-                else:
-                    used.index_copy_(0, targets.to(used.device), take_rows(used, sources))
+                used.index_copy_(0, targets.to(used.device), take_rows(used, sources))
 
-    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[Tensor]:
+    def shrink(self, continuations: int) -> None:
+        if 2 * continuations > self.most_rows:
+            return
+        self.most_rows, rows = continuations, len(self.owners)
+        for blocks in self.own.values():
+            for which, block in enumerate(blocks):
+                blocks[which] = self._block(block)
+                blocks[which][:rows, :, : self.steps] = block[:rows, :, : self.steps]
+
+    def advance(self, tokens: Sequence[Ints], others: Sequence[Self]) -> Sequence[LazyLogits]:
         group, sizes, calls = [self, *others], list(map(len, tokens)), count()
         ids = as_input(self.module, np.concatenate(tokens)[:, None])
         positions = [each.steps + each.lengths[each.owners] * (not self.encodes) for each in group]
@@ -94,20 +95,19 @@ class SharedBranches:
             each.memory.seat(each.owners)
         with attending(self.module, attend):
             if self.encodes:
+                inputs = {"decoder_input_ids": ids, "encoder_outputs": self.encoded, "cache": self.cache}
                 with self._decoding_at(position_ids if others else None):
-                    output = self.module(
-                        decoder_input_ids=ids, encoder_outputs=self.encoded, cache=self.cache, use_cache=True
-                    )
+                    states = self.reader.last_stack.final_states(inputs | {"use_cache": True})
             else:
-                output = self.module(input_ids=ids, position_ids=position_ids, use_cache=False)
+                inputs = {"input_ids": ids, "position_ids": position_ids, "use_cache": False}
+                states = self.reader.stack.final_states(inputs)
         for each in group:
             each.steps += 1
-        logits: Sequence[Tensor] = output.logits[:, 0].split(sizes)
-        return logits
+        return [LazyLogits(self.reader.logits, own) for own in states[:, 0].split(sizes)]
 
     def _attend_own(self, call: int, asked: Asked, queries: Tensor, *new: Tensor) -> Tensor:
         if call not in self.own:
-            self.own[call] = [one.new_empty(self.most_rows, one.shape[1], self.most_steps, one.shape[3]) for one in new]
+            self.own[call] = [self._block(one) for one in new]
         keys, values = (block[: len(queries), :, : self.steps + 1] for block in self.own[call])
         keys[:, :, -1], values[:, :, -1] = new[0][:, :, -1], new[1][:, :, -1]
         if self.encodes and asked.softcap is None:
@@ -122,12 +122,17 @@ class SharedBranches:
         weights = asked.weights(torch.cat([total, scores], -1), (keys.shape[1], -1, 1)).to(values.dtype)
         return (weights[..., 1:] @ values).addcmul_(weights[..., :1], on_prompt)
 
+    def _block(self, like: Tensor) -> Tensor:
+        """[rows, heads, steps, width]. A step's entries lie together, so that only the pages in use are touched."""
+        _, heads, _, width = like.shape
+        return like.new_empty(self.most_steps, self.most_rows, heads, width).permute(1, 2, 0, 3)
+
     def _attend_across(self, call: int, asked: Asked, queries: Tensor) -> Tensor:
         if call not in self.memory:
             self.memory.remember(call, asked)
-        return self.memory.attend(call, queries, asked)[0]
+        return self.memory.attend_alone(call, queries, asked)
 
-    def _prefill(self) -> Tensor:
+    def _prefill(self) -> LazyLogits:
         pack, paths = sorted_pack(self.prompts)
         self.memory, tree, calls = PromptMemory(paths, self.device), TreeAttention(pack), count()
 
@@ -135,11 +140,9 @@ class SharedBranches:
             self.memory.remember(next(calls), asked)
             return tree(asked)
 
-        # An index on the CPU suits whichever GPU the last layer is on.
-        lasts = torch.tensor([path[-1] for path in paths])
         with attending(self.module, attend):
-            logits: Tensor = self.module(**packed_inputs(self.module, pack), logits_to_keep=lasts).logits[0]
-        return logits
+            states = self.reader.stack.final_states(packed_inputs(self.module, pack))
+        return LazyLogits(self.reader.logits, take_rows(states[0], np.array([path[-1] for path in paths])))
 
     def _encode(self) -> Any:
         """All the prompts' states in one row, so that the decoder projects no padding into keys and values."""

@@ -126,6 +126,9 @@ class Stack:
                 keep(layer, output.hidden_states[layer])
         return [pooled[layer] for layer in layers], output
 
+    def final_states(self, inputs: dict[str, Any]) -> Tensor:
+        return self.form.by_token(_output_of(self.entry, self.module, inputs).last_hidden_state, _ids(inputs))
+
     @contextmanager
     def last_block_on(self, places: Tensor, deepest: int) -> Iterator[None]:
         """No later block reads the deepest one, so only its keys and values are needed for tokens not at `places`."""

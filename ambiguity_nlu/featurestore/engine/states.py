@@ -14,6 +14,7 @@ from transformers import GenerationMixin
 from ambiguity_nlu.featurestore.engine import first_step, kernels, packing
 from ambiguity_nlu.featurestore.engine.architectures import decoder_opening
 from ambiguity_nlu.featurestore.engine.devices import as_input, batch_tokens, input_device, running, take_rows
+from ambiguity_nlu.featurestore.engine.head import head_logits
 from ambiguity_nlu.featurestore.engine.layouts import Layout, fastest, in_layouts, keeps_apart, laid_out, padded_inputs
 from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.memory import Budget
@@ -67,6 +68,14 @@ class Reader:
     def stored(self, pooled: Sequence[Tensor]) -> list[Tensor]:
         """Some models carry their states in float32 whatever their weights are, as T5 does under float16."""
         return [vectors.to("cpu", self.dtype) for vectors in pooled]
+
+    @property
+    def last_stack(self) -> Stack:
+        return self.decoder or self.stack
+
+    def logits(self, states: Tensor) -> Tensor:
+        """For rows of final states. A trial must show that the model's head can be applied by itself."""
+        return head_logits(self.module, self.last_stack.module, self.last_stack.output_class, states)
 
     def layout(self, length: int) -> Layout:
         """For inputs of this length. Of an encoder-decoder, for its encoder."""

@@ -13,6 +13,7 @@ from ambiguity_nlu.featurestore.engine import heap
 from ambiguity_nlu.featurestore.engine.branches import Branches, fork
 from ambiguity_nlu.featurestore.engine.continuing import Way, fastest_way, mixes
 from ambiguity_nlu.featurestore.engine.devices import running
+from ambiguity_nlu.featurestore.engine.head import Logits, head_rows, in_parts
 from ambiguity_nlu.featurestore.engine.layouts import Layout
 from ambiguity_nlu.featurestore.engine.loaded import Loaded
 from ambiguity_nlu.featurestore.engine.memory import cache_room, too_large
@@ -95,6 +96,8 @@ class _Job:
         """How many of the waiting continuations start now. With no wave under way, at least one."""
         prompts = [self.prompts[number] for number in waiting[: self.most_rows - sum(len(w.numbers) for w in waves)]]
         lengths, rows = np.array([len(prompt) for prompt in prompts]), np.arange(1, len(prompts) + 1)
+        for wave in waves:
+            wave.branches.shrink(len(wave.numbers))
         room = self.room - sum(wave.branches.held for wave in waves)
         if self.way.layout is Layout.PACKED:
             fitting = int((_new(prompts).cumsum() * lengths[:1] + rows * self.steps <= room).sum())
@@ -120,14 +123,16 @@ class _Job:
         for wave, logits in zip(waves, first.advance([wave.tokens for wave in waves], others), strict=True):
             self._extend(wave, logits)
 
-    def _extend(self, wave: _Wave, logits: Tensor) -> None:
-        tokens = self.choose(logits, wave.rows, wave.numbers, wave.step)
+    def _extend(self, wave: _Wave, logits: Logits) -> None:
+        tokens = np.empty(len(wave.numbers), np.int64)
+        for here, part, rows in in_parts(logits, wave.rows, head_rows(self.loaded.device)):
+            tokens[here] = self.choose(part, rows, wave.numbers[here], wave.step)
         going = tokens != END
         self.ended[wave.numbers[~going]] = True
         wave.numbers, wave.step = wave.numbers[going], wave.step + 1
         if going.any():
             parents, wave.tokens, wave.rows = fork(wave.rows[going], tokens[going])
-            wave.branches.regroup(parents, len(wave.numbers))
+            wave.branches.regroup(parents)
 
 
 def _new(prompts: Sequence[Tokens]) -> np.ndarray:
