@@ -1,8 +1,10 @@
 """Peak memory of `ambi extract` on a million prompts: `python -m benchmarks.million_prompts [PROMPTS]`.
 
-GPT-2 is loaded and tokenises, but its forward pass is replaced by zeros, and one layer is kept: 3 GB of disk.
+GPT-2 is loaded and tokenises. It runs one batch now and then, for the memory that this takes, and the states are
+zeros. One layer is kept: 3 GB of disk.
 """
 
+import itertools
 import random
 import resource
 import subprocess
@@ -22,7 +24,11 @@ def extract(file: str, store: str) -> None:
     from ambiguity_nlu.cli import main
     from ambiguity_nlu.featurestore.engine import states
 
-    def zeros(_: Any, prompts: Sequence[Any], layers: Sequence[int], pooling: str) -> Iterator[states.Batch]:
+    read, windows = states.Reader.read, itertools.count()
+
+    def zeros(reader: Any, prompts: Sequence[Any], layers: Sequence[int], pooling: str) -> Iterator[states.Batch]:
+        if next(windows) % 4 == 0:
+            next(read(reader, prompts, layers, pooling))
         for start in range(0, len(prompts), 512):
             numbers = range(start, min(start + 512, len(prompts)))
             yield states.Batch(numbers, [torch.zeros(len(numbers), 768) for _ in layers])

@@ -15,6 +15,7 @@ from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.compute.workers import Shard
 from ambiguity_nlu.featurestore.models.model import Layers
 from ambiguity_nlu.featurestore.storage.keys import Pooling
+from ambiguity_nlu.featurestore.storage.mapped_rows import streamed
 from ambiguity_nlu.featurestore.store import FeatureStore, ModelName, Store
 from ambiguity_nlu.template import Chat
 
@@ -52,7 +53,7 @@ def extract(
         raise BadInput("Name at least one dataset, such as snli.")
     store = FeatureStore.of(store)
     door = Door(sources, columns, folder, store.dataset, encoding, scheme=Scheme(scale, labels, question))
-    datasets = [door.prompted(source, None, templates, chat) for source in given]
+    datasets = [streamed(door.prompted(source, None, templates, chat), store) for source in given]
     known = store.model(model, head=label_scores and any(each.task_labels for each in datasets))
     pooling = pooling or known.default_pooling
     about = {"model": known.name, "model_id": known.id, "dtype": known.dtype, "pooling": pooling}

@@ -3,6 +3,8 @@
 A command imports the library inside its body, so that help and small queries start fast.
 """
 
+import atexit
+import gc
 import io
 import shlex
 import sys
@@ -96,3 +98,10 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale, as results hold users' text.
+
+
+def run() -> None:
+    """`main` in a process of its own. Collecting garbage among torch's and transformers' objects took 2 seconds."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()

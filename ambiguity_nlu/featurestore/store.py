@@ -34,6 +34,7 @@ from ambiguity_nlu.featurestore.models.sentence_modules import sentence_modules
 from ambiguity_nlu.featurestore.models.variants import Variant
 from ambiguity_nlu.featurestore.storage import snapshots
 from ambiguity_nlu.featurestore.storage.keys import Pooling
+from ambiguity_nlu.featurestore.storage.mapped_rows import streamed
 from ambiguity_nlu.featurestore.storage.storage import Storage
 from ambiguity_nlu.template import RAW, Templates
 from ambiguity_nlu.truncation import UNCUT, Truncation
@@ -213,7 +214,7 @@ class FeatureStore(Storage):
         shard: Shard | None = None,
     ) -> Counts:
         """Extract a dataset's prompts and snapshot its rows, which then show in the `features` view."""
-        prompted = Door(snapshot=self.dataset).prompted(data, None)
+        prompted = streamed(Door(snapshot=self.dataset).prompted(data, None), self)
         return self.fill_data(prompted, self.model(model), layers, pooling, truncate, shard, True)[1]
 
     def fill_data(

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from ambiguity_nlu import FeatureStore
 from ambiguity_nlu.featurestore import upkeep
-from ambiguity_nlu.featurestore.storage import snapshots
+from ambiguity_nlu.featurestore.storage import snapshot_rows, snapshots
 from ambiguity_nlu.featurestore.storage.dataset_names import versions
 from ambiguity_nlu.featurestore.storage.tables import TABLES
 from tests.featurestore import filled
@@ -39,7 +39,9 @@ class Plain:
 
 @pytest.fixture(scope="module")
 def plain(tiny, tmp_path_factory):
-    return Plain(tmp_path_factory.mktemp("plain"), tiny("gpt2"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(snapshot_rows, "PART_ROWS", 32)
+        yield Plain(tmp_path_factory.mktemp("plain"), tiny("gpt2"))
 
 
 def tags(store):

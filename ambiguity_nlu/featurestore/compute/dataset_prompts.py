@@ -13,11 +13,12 @@ from ambiguity_nlu.errors import BadInput
 from ambiguity_nlu.featurestore.compute.request import Request
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.storage.keys import Pooling
+from ambiguity_nlu.featurestore.storage.mapped_rows import slices
 from ambiguity_nlu.featurestore.storage.segments import Array
 from ambiguity_nlu.template import PAIR_MARK, Template, Templates
 from ambiguity_nlu.truncation import Truncation
 
-SLICE_PROMPTS = 65_536
+SLICE_PROMPTS = 32_768
 
 
 def own_template(fields: Sequence[str]) -> Template:
@@ -74,8 +75,8 @@ class Slices:
     """Which rows, if not all."""
 
     def __iter__(self) -> Iterator[Request]:
-        for start in range(0, self.data.rows.height, SLICE_PROMPTS):
-            rows = self.data.rows.slice(start, SLICE_PROMPTS)
+        for number, rows in enumerate(slices(self.data.rows, SLICE_PROMPTS)):
+            start = number * SLICE_PROMPTS
             templates = [self.data.templates[name] for name in rows["template"]]
             request = Request.of(
                 self.model, rows["prompt"].to_list(), templates, self.pooling, self.truncation, self.layers

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from ambiguity_nlu.errors import ModelError
-from ambiguity_nlu.featurestore.compute.runner import COMMIT_SECONDS
+from ambiguity_nlu.featurestore.compute.runner import COMMIT_SECONDS, Runner
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.storage import segments
 from ambiguity_nlu.featurestore.storage.keys import Keys
@@ -35,22 +35,21 @@ class _Part(NamedTuple):
 class SegmentWriter:
     """On leaving, even by Ctrl-C or an error, it commits what it has been given."""
 
-    def __init__(self, store: Storage, model: Model, keys: Keys, layers: list[int]) -> None:
-        self.store, self.model, self.keys, self.layers = store, model, keys, layers
+    def __init__(self, runner: Runner, model: Model, keys: Keys, layers: list[int]) -> None:
+        self.store, self.model, self.keys, self.layers = runner.store, model, keys, layers
         self._parts: list[_Part] = []
         self._raw = segments.RAW_TYPES[model.dtype]
         self._bytes = 0
         self._since = time.monotonic()
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = runner.committer
         self._pending: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._thread:
-            self._flush()
-            self._flush()  # Waits for the commit that the first one began.
+        self._flush()
+        self._flush()  # Waits for the commit that the first one began.
 
     def add(self, rows: Array, lengths: Sequence[int], vectors: Sequence[Tensor]) -> None:
         """Take each layer's vectors for these rows of the keys, which have so many tokens each."""
@@ -83,15 +82,15 @@ class SegmentWriter:
             pending.result()
         parts, self._parts, self._bytes, self._since = self._parts, [], 0, time.monotonic()
         if parts:
-            self._pending = self._thread.submit(self._commit, parts)
+            self._pending = self._thread.submit(commit, self.store, *self._joined(parts))
 
-    def _commit(self, parts: list[_Part]) -> None:
+    def _joined(self, parts: list[_Part]) -> tuple[Keys, dict[int, Array], Array, Array]:
+        """Not in the thread, whose freed memory glibc would keep apart, and never give back."""
         rows, lengths = np.concatenate([part.rows for part in parts]), np.concatenate([part.lengths for part in parts])
         joined = {
             layer: np.concatenate([part.vectors[column] for part in parts]) for column, layer in enumerate(self.layers)
         }
-        parts.clear()
-        commit(self.store, self.keys[rows], joined, self._rows_each(lengths), lengths)
+        return self.keys[rows], joined, self._rows_each(lengths), lengths
 
 
 def commit(

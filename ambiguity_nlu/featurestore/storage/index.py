@@ -42,8 +42,8 @@ class Index:
         self._loaded: list[Commit] = []
         self._held: set[Commit] = set()
         """The files that may have rows in `known`; `_loaded` are those that surely have all theirs."""
-        self._written: set[int] | None = None
-        """In a process that writes, each `input_high` seen. New prompts then cost no scan, however large the store."""
+        self._written: Array | None = None
+        """In a process that writes, each `input_high` seen, sorted. New prompts then cost no scan of the store."""
         self._turn = threading.RLock()
         connection.execute(f"CREATE TEMP TABLE known AS SELECT 0::BIGINT AS file, {COLUMNS} FROM {log.query([])}")
 
@@ -52,7 +52,7 @@ class Index:
         count = len(numbers["template_id"])
         with self._turn:
             self._refresh()
-            if self._written is not None and self._written.isdisjoint(numbers["input_high"].tolist()):
+            if self._written is not None and not _any_among(numbers["input_high"], self._written):
                 return Places.empty(count, len(layers))
             self._connection.register("wanted", pa.table({"position": np.arange(count), **numbers}))
             found = self._connection.sql(
@@ -83,7 +83,7 @@ class Index:
         with self.log.folder.lock(), self._turn:
             stored = self.locate(numbers, layers)
             if self._written is None:
-                self._written = set(self._inputs("known"))
+                self._written = self._inputs("known")
             taken = stored.segment != 0
             segment = np.where(taken, stored.segment, new.id if new else 0)
             position, column = np.nonzero(~stored.keyed & (segment != 0))
@@ -121,9 +121,13 @@ class Index:
                 [[commit.last for commit in new]],
             )
             if self._written is not None:
-                self._written.update(self._inputs(self.log.query(new)))
+                inputs = self._inputs(self.log.query(new))
+                self._written = np.insert(self._written, self._written.searchsorted(inputs), inputs)
         self._loaded = live
 
-    def _inputs(self, source: str) -> list[int]:
-        inputs: list[int] = self._connection.sql(f"SELECT input_high FROM {source}").fetchnumpy()["input_high"].tolist()
-        return inputs
+    def _inputs(self, source: str) -> Array:
+        return np.sort(self._connection.sql(f"SELECT input_high FROM {source}").fetchnumpy()["input_high"])
+
+
+def _any_among(values: Array, ordered: Array) -> bool:
+    return bool((ordered.searchsorted(values) < ordered.searchsorted(values, "right")).any())

@@ -21,6 +21,8 @@ from ambiguity_nlu.whole_files import names_in, put_in_place
 
 FOLD = 64
 """Every 64th commit takes in the single commits before it, which keeps the files that a reader opens few."""
+FOLD_BYTES = 2 * 2**20
+"""Files of this size together are taken in sooner, and a larger one never. It takes ten times their size in memory."""
 NAME = re.compile(r"(\d{10})-(\d{10})-([0-9a-f]{16})\.parquet")
 
 
@@ -88,10 +90,7 @@ class Log:
         """Commit the rows of a query. The caller holds the commit lock, and has dropped the keys already here."""
         live = self.live()
         number = live[-1].last + 1 if live else 1
-        kept = len(live)
-        while number % FOLD == 0 and kept and live[kept - 1].first == live[kept - 1].last:
-            kept -= 1
-        if folded := live[kept:]:
+        if folded := self._to_fold(live, number):
             rows = f"FROM {self.query(folded)} UNION ALL {self.typed(rows)}"
         self._write(connection, rows, folded[0].first if folded else number, number)
 
@@ -108,6 +107,17 @@ class Log:
         kinds = self.table.columns.items()
         columns = ", ".join(f'{filled.get(name, identifier(name))}::{kind} AS "{name}"' for name, kind in kinds)
         return f"SELECT {columns}{more} FROM (({self._no_rows}) UNION ALL BY NAME ({rows}))"
+
+    def _to_fold(self, live: list[Commit], number: int) -> list[Commit]:
+        singles: list[Commit] = []
+        size = 0
+        for commit in reversed(live):
+            if commit.first != commit.last or (own := (self.path / commit.name).stat().st_size) > FOLD_BYTES:
+                break
+            singles.insert(0, commit)
+            if (size := size + own) > FOLD_BYTES:
+                return singles
+        return singles if number % FOLD == 0 else []
 
     def _write(self, connection: duckdb.DuckDBPyConnection, rows: str, first: int, last: int) -> None:
         with self.folder.staged(".parquet") as staged:

@@ -19,9 +19,9 @@ from ambiguity_nlu.featurestore.storage.dataset_names import (
     versions,
 )
 from ambiguity_nlu.featurestore.storage.shareable import shareable
-from ambiguity_nlu.featurestore.storage.snapshot_rows import content_id, example_rows, restored, snapshot_row
+from ambiguity_nlu.featurestore.storage.snapshot_rows import content_id, example_rows, is_kept, keep, restored
 from ambiguity_nlu.featurestore.storage.storage import Storage
-from ambiguity_nlu.featurestore.storage.tables.core import EXAMPLES, FORMAT_1, SNAPSHOT_RUNS, SNAPSHOT_USES, SNAPSHOTS
+from ambiguity_nlu.featurestore.storage.tables.core import EXAMPLES, FORMAT_1, SNAPSHOT_RUNS, SNAPSHOT_USES
 from ambiguity_nlu.progress import note
 
 _STORED = "store:"
@@ -68,10 +68,8 @@ def load(store: Storage, name: str) -> Data | None:
 
 
 def read(store: Storage, version: Version) -> Data | None:
-    found = store.lookup(SNAPSHOTS, pl.DataFrame({"config": [version.config], "snapshot": [version.snapshot]}))
-    if found.is_empty():
-        return None
-    return replace(restored(found.row(0, named=True)), name=version.name, origin=_STORED + version.snapshot)
+    data = restored(store, {"config": version.config, "snapshot": version.snapshot})
+    return data and replace(data, name=version.name, origin=_STORED + version.snapshot)
 
 
 def _place(store: Storage, name: str, built: Data, held: list[Version]) -> Version:
@@ -120,17 +118,21 @@ def _keep_rows(store: Storage, data: Data, version: Version) -> None:
     built, name = data.base or data, {"config": version.config, "snapshot": version.snapshot}
     own = "WHERE config = $config AND snapshot = $snapshot"
     with store.cursor() as connection:
-        kept = connection.execute(f"SELECT 1 FROM {store.log(SNAPSHOTS).query()} {own}", name).fetchall()
         counting = f"SELECT (template, template_hash), count(*) FROM {store.log(EXAMPLES).query()} {own} GROUP BY ALL"
         counts = dict(connection.execute(counting, name).fetchall())
-    if not kept:
-        store.append(SNAPSHOTS, [name | snapshot_row(built) | {"shared_as": content_id(shareable(built))}])
+    if not is_kept(store, name):
+        keep(store, name, built, content_id(shareable(built)))
     if _is_rendered(data):
         store.remember_templates(data.templates.values())
-        sizes = data.rows.group_by("template").agg(pl.col("id").n_unique()).iter_rows()
-        if any(counts.get((each, data.templates[each].hash), 0) < size for each, size in sizes):
+        if not counts or _has_more(data, counts):
             for examples in example_rows(data):
                 store.append(EXAMPLES, examples.with_columns(**{key: pl.lit(value) for key, value in name.items()}))
+
+
+def _has_more(data: Data, counts: dict[tuple[str, str], int]) -> bool:
+    """Whether it has more rows under some template than `counts` gives for that template's name and hash."""
+    sizes = data.rows.group_by("template").agg(pl.col("id").n_unique()).iter_rows()
+    return any(counts.get((each, data.templates[each].hash), 0) < size for each, size in sizes)
 
 
 def _keep_use(store: Storage, data: Data, version: Version, held: list[Version]) -> None:

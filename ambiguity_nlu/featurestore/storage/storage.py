@@ -104,7 +104,10 @@ class Storage:
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """A connection of its own for each caller, as threads must not share one."""
         with self._opening:
-            self._database = self._database or views.new_connection()
+            if self._database is None:
+                self._database = views.new_connection()
+                # Each of its threads would otherwise keep 128 MB that it has freed.
+                self._database.execute("SET allocator_flush_threshold = '16MB'")
             return self._database.cursor()
 
     @property

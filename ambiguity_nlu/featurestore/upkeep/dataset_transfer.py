@@ -11,9 +11,16 @@ from ambiguity_nlu.featurestore.storage.dataset_columns import renamed, renumber
 from ambiguity_nlu.featurestore.storage.dataset_names import MERGED, Version, free_name, stem, versions
 from ambiguity_nlu.featurestore.storage.folder import REPAIR
 from ambiguity_nlu.featurestore.storage.shareable import shareable
-from ambiguity_nlu.featurestore.storage.snapshot_rows import snapshot_row
+from ambiguity_nlu.featurestore.storage.snapshot_rows import keep
 from ambiguity_nlu.featurestore.storage.storage import Storage
-from ambiguity_nlu.featurestore.storage.tables.core import EXAMPLES, FORMAT_1, SNAPSHOT_RUNS, SNAPSHOT_USES, SNAPSHOTS
+from ambiguity_nlu.featurestore.storage.tables.core import (
+    EXAMPLES,
+    FORMAT_1,
+    SNAPSHOT_PARTS,
+    SNAPSHOT_RUNS,
+    SNAPSHOT_USES,
+    SNAPSHOTS,
+)
 from ambiguity_nlu.featurestore.storage.tables.declaration import Table
 from ambiguity_nlu.featurestore.upkeep.portion import Portion
 from ambiguity_nlu.featurestore.upkeep.scope import among
@@ -96,12 +103,12 @@ class DatasetCopy:
         used = "true"
         blanked: tuple[str, ...] = ()
         if self.portion.whole:
-            added = target.append(SNAPSHOTS, source.sql(rows(SNAPSHOTS)))
+            added = sum(target.append(table, source.sql(rows(table))) for table in (SNAPSHOTS, SNAPSHOT_PARTS))
         else:
             if (data := snapshots.read(source, theirs)) is None:
                 raise DamagedStore(f"{source.path} has lost the rows of {theirs.name}. {REPAIR}")
             shared = shareable(data)
-            added = target.append(SNAPSHOTS, [name | snapshot_row(shared) | {"shared_as": ours.shared_as}])
+            added = keep(target, name, shared, ours.shared_as)
             used = f"(template, template_hash) IN (SELECT (template, template_hash) FROM ({self.portion.templates()}))"
             blanked = _blanked(set(data.rows.columns) - set(shared.rows.columns))
         added += target.append(EXAMPLES, source.sql(rows(EXAMPLES, used, blanked)))

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer, models
 from ambiguity_nlu import surprisal
 from ambiguity_nlu.errors import BadInput, ModelError
 from ambiguity_nlu.featurestore.compute.counts import Counts
+from ambiguity_nlu.featurestore.engine.states import reader_of
 from ambiguity_nlu.featurestore.engine.vocabulary import start_token
 from ambiguity_nlu.metrics.utterance_surprisal import aggregates
 from ambiguity_nlu.template import RAW, Template
@@ -113,9 +114,8 @@ def test_the_whole_label_is_scored_and_stored(store, tiny, pair, architecture):
 def test_each_prompt_is_encoded_once_for_all_labels(store, tiny, architecture):
     model, encoded = store.model(tiny(architecture)), []
     label_logprobs(store, ["So that the trial is over"], LABELS, model)
-    store.runner.load(model, head=True).module.get_encoder().register_forward_hook(
-        lambda *call: encoded.append(len(call[2][0]))
-    )
+    first_block = reader_of(store.runner.load(model, head=True)).stack.blocks[0]
+    first_block.register_forward_pre_hook(lambda _, args: encoded.append(len(args[0])))
     label_logprobs(store, ["One", "Another"], LABELS, model)
     assert sum(encoded) == 2
 

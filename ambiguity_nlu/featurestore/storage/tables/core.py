@@ -87,11 +87,19 @@ SNAPSHOTS = Table(
         "parquet": "BLOB",
         "annotations": "BLOB",
         "shared_as": "VARCHAR",
+        "parts": "INTEGER",
     },
     key=("config", "snapshot"),
-    view="""SELECT name, latest, own.* EXCLUDE (parquet, annotations, shared_as)
+    view="""SELECT name, latest, own.* EXCLUDE (parquet, annotations, shared_as, parts)
             FROM stored.snapshots AS own LEFT JOIN stored.versions USING (config, snapshot)""",
-    defaults={"shared_as": "snapshot"},
+    defaults={"shared_as": "snapshot", "parts": "1"},
+)
+
+SNAPSHOT_PARTS = Table(
+    "snapshot_parts",
+    {"config": "VARCHAR", "snapshot": "VARCHAR", "part": "INTEGER", "parquet": "BLOB", "annotations": "BLOB"},
+    key=("config", "snapshot", "part"),
+    view="SELECT config, snapshot, part FROM stored.snapshot_parts",
 )
 
 SNAPSHOT_USES = Table(
@@ -145,6 +153,6 @@ EXAMPLES = Table(
             USING (config, snapshot, template, template_hash)""",
 )
 
-TABLES = [KEYS, MODELS, ALIASES, TEMPLATES, SNAPSHOTS, SNAPSHOT_USES, SNAPSHOT_RUNS, EXAMPLES]
-DATASET_TABLES = [EXAMPLES, SNAPSHOTS, SNAPSHOT_USES, SNAPSHOT_RUNS]
+TABLES = [KEYS, MODELS, ALIASES, TEMPLATES, SNAPSHOTS, SNAPSHOT_PARTS, SNAPSHOT_USES, SNAPSHOT_RUNS, EXAMPLES]
+DATASET_TABLES = [EXAMPLES, SNAPSHOT_PARTS, SNAPSHOTS, SNAPSHOT_USES, SNAPSHOT_RUNS]
 """A dataset's own rows, in the order in which they are removed."""
