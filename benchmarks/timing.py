@@ -30,10 +30,10 @@ def timed(run: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[f
     return min(seconds), result
 
 
-def command(*arguments: object) -> tuple[float, int]:
+def command(*arguments: object, folder: Path = ROOT) -> tuple[float, int]:
     """A command's wall time, and its peak memory in bytes."""
     done = subprocess.run(
-        [sys.executable, "-c", _MEASURE, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT
+        [sys.executable, "-c", _MEASURE, *map(str, arguments)], capture_output=True, text=True, cwd=folder
     )
     if done.returncode:
         raise RuntimeError(done.stderr)
