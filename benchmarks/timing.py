@@ -1,11 +1,13 @@
 """Clocks for calls and for whole commands."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,7 @@ def timed(run: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[f
 
 def command(*arguments: object, folder: Path = ROOT) -> tuple[float, int]:
     """A command's wall time, and its peak memory in bytes."""
+    _compile()
     done = subprocess.run(
         [sys.executable, "-c", _MEASURE, *map(str, arguments)], capture_output=True, text=True, cwd=folder
     )
@@ -39,6 +42,12 @@ def command(*arguments: object, folder: Path = ROOT) -> tuple[float, int]:
         raise RuntimeError(done.stderr)
     seconds, peak = done.stdout.split()
     return float(seconds), int(peak)
+
+
+@cache
+def _compile() -> None:
+    """As pip has done for every other package. An editable install may otherwise be compiled in each process."""
+    compileall.compile_dir(ROOT / "ambiguity_nlu", quiet=2)
 
 
 def alternate(

@@ -4,6 +4,7 @@
 """
 
 import json
+import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -33,20 +34,30 @@ def ours(data: Data, model: str) -> tuple[float, torch.Tensor]:
         return sum(seconds), store.activations(data, model)
 
 
-def theirs(data: Data, model: str) -> tuple[float, torch.Tensor]:
+def theirs(data: Data, model: str, in_one_pass: list[float]) -> tuple[float, torch.Tensor]:
+    """Adds to `in_one_pass` its time without the second pass."""
     with tempfile.TemporaryDirectory() as folder:
         job, output = Path(folder, "job.json"), Path(folder, "out")
         columns = data.rows.select("prompt", "label", "split").to_dict(as_series=False)
         job.write_text(json.dumps(columns | {"model": model, "task_labels": data.task_labels, "output": str(output)}))
-        return command(sys.executable, "-m", "benchmarks.workflow_script", job)[0], load_file(output)["states"].clone()
+        seconds, _ = command(sys.executable, "-m", "benchmarks.workflow_script", job)
+        saved = load_file(output)
+        in_one_pass.append(seconds - saved["second_pass"].item())
+        return seconds, saved["states"].clone()
 
 
 def measure(size: str = "quarter") -> Iterator[dict]:
     (part, model), data = SIZES[size], load_data("snli")
     # Whole groups, so that as many rows share a premise as in the whole.
     data = replace(data, name="snli-part", rows=data.rows.filter(pl.col("group").rank("dense") % part == 0))
-    sides = {"ours": partial(ours, data, model), "theirs": partial(theirs, data, model)}
+    in_one_pass: list[float] = []
+    sides = {"ours": partial(ours, data, model), "theirs": partial(theirs, data, model, in_one_pass)}
     (ours_s, found), (theirs_s, plain) = alternate(sides).values()
     job = f"`extract` then `probe`, {data.rows.height:,} rows of snli, {model.partition('/')[2]}"
-    row = {"job": job, "against": "a tuned script", "ours_s": ours_s, "theirs_s": theirs_s, "target": 2}
-    yield row | {"agree": error(found, plain).max() <= 1e-4}
+    row = {"job": job, "ours_s": ours_s, "agree": error(found, plain).max() <= 1e-4}
+    yield row | {"against": "a tuned script", "theirs_s": theirs_s, "target": 2}
+    yield row | {
+        "against": "the same, less its pass after BOS",
+        "theirs_s": statistics.median(in_one_pass),
+        "target": None,
+    }

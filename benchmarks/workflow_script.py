@@ -1,11 +1,12 @@
 """A tuned script for what `ambi extract` and `ambi probe` do: states, label scores, a text baseline and the probes.
 
-One pass in length-sorted batches gives the states. It scores each label by its first token, which needs no further
-pass. Each probe is a PyTorch loop with fused AdamW. It draws no report and gives no interval.
+One pass in length-sorted batches gives the states. A second reads the held-out prompts after BOS, as label scores
+need, and scores each label by its first token. Each probe is a PyTorch loop with fused AdamW. It gives no interval.
 """
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -51,18 +52,23 @@ def main(job_file: str) -> None:
     prompts, labels = job["prompt"], torch.tensor(job["label"])
     splits = {name: torch.tensor([split == name for split in job["split"]]).nonzero()[:, 0] for name in {*job["split"]}}
     tokenizer, model = AutoTokenizer.from_pretrained(job["model"]), AutoModel.from_pretrained(job["model"]).eval()
-    states = last_states(model, tokenizer(prompts).input_ids, range(model.config.num_hidden_layers + 1)).clone()
+    ids = tokenizer(prompts).input_ids
+    states = last_states(model, ids, range(model.config.num_hidden_layers + 1)).clone()
+
+    start, held_out = time.perf_counter(), torch.cat([splits["test"], splits["validation"]])
+    finals = last_states(model, [[tokenizer.bos_token_id, *ids[row]] for row in held_out], [-1])[:, 0]
+    second_pass = torch.tensor(time.perf_counter() - start)
 
     firsts = [tokenizer(f" {label}").input_ids[0] for label in job["task_labels"]]
-    doubt = torch.distributions.Categorical(logits=states[:, -1] @ model.wte.weight[firsts].detach().T).entropy()
+    doubt = torch.distributions.Categorical(logits=finals @ model.wte.weight[firsts].detach().T).entropy()
     words, train, test = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(prompts), splits["train"], splits["test"]
     by_words = LogisticRegression().fit(words[train.numpy()], labels[train]).decision_function(words[test.numpy()])
-    print("Baselines:", roc_auc_score(labels[test], doubt[test]), roc_auc_score(labels[test], by_words))
+    print("Baselines:", roc_auc_score(labels[test], doubt[: len(test)]), roc_auc_score(labels[test], by_words))
 
     scaled = (states - states[train].mean(0)) / states[train].std(0).clamp(min=1e-6)
     layers = [x.contiguous() for x in scaled.unbind(1)]
     scores = torch.tensor([[probe(x, labels, splits, seed) for seed in range(SEEDS)] for x in layers])
-    save_file({"states": states, "auroc": scores}, job["output"])
+    save_file({"states": states, "auroc": scores, "second_pass": second_pass}, job["output"])
 
 
 if __name__ == "__main__":
