@@ -1,6 +1,7 @@
 """Extraction of every layer for 256 SNLI prompts, into a new store, against the tuned baseline and the matmul rate."""
 
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -90,16 +91,21 @@ def compare(job: Job, rounds: int = ROUNDS) -> Iterator[dict]:
 
 
 def as_commands(job: Job) -> dict:
-    """With imports and loading on both sides. Each is timed once."""
+    """With imports and loading on both sides, and a new store for each of our runs."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "prompts.jsonl").write_text("\n".join(json.dumps({"prompt": prompt}) for prompt in job.prompts))
         options = ["--model", job.model, "--dtype", job.dtype, "--layers", job.layers, *["--chat"] * job.chat]
-        ours_s, peak = command(AMBI, "extract", folder / "prompts.jsonl", *options, "--store", folder / "store")
-        store = FeatureStore(folder / "store", dtype=job.dtype)
-        layers = store.model(job.model).layers(job.layers)
+        layers = FeatureStore(folder / "other", dtype=job.dtype).model(job.model).layers(job.layers)
         (folder / "job.json").write_text(json.dumps(vars(job) | {"layers": layers, "output": str(folder / "out")}))
-        theirs_s, _ = command(sys.executable, "-m", "benchmarks.baseline", folder / "job.json")
+
+        def ours() -> tuple[float, int]:
+            shutil.rmtree(folder / "store", ignore_errors=True)
+            return command(AMBI, "extract", folder / "prompts.jsonl", *options, "--store", folder / "store")
+
+        theirs = partial(command, sys.executable, "-m", "benchmarks.baseline", folder / "job.json")
+        (ours_s, peak), (theirs_s, _) = alternate({"ours": ours, "theirs": theirs}).values()
+        store = FeatureStore(folder / "store", dtype=job.dtype)
         found = store.activations(job.prompts, job.model, layers, template=Template("plain", "{prompt}", job.chat))
         agree = error(found, load_file(folder / "out")["states"]).max() <= 1e-4
     row = {"job": f"{job.name}, whole command", "against": "the baseline as a script", "target": None, "agree": agree}

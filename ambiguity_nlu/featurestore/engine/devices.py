@@ -11,6 +11,8 @@ from torch import Tensor
 
 CPU_TOKENS = 1024
 """Enough rows for matmul's full rate, and few enough that states stay in the processor's cache."""
+NARROW = 768
+"""A model of less width takes twice as many, as its calls into torch would count for more."""
 GPU_TOKENS = 16_384
 
 
@@ -20,7 +22,10 @@ def input_device(module: Any) -> torch.device:
 
 
 def batch_tokens(module: Any) -> int:
-    return CPU_TOKENS if input_device(module).type == "cpu" else GPU_TOKENS
+    if input_device(module).type != "cpu":
+        return GPU_TOKENS
+    width = getattr(module.config.get_text_config(), "hidden_size", None)
+    return 2 * CPU_TOKENS if isinstance(width, int) and width < NARROW else CPU_TOKENS
 
 
 def as_input(module: Any, values: ArrayLike) -> Tensor:

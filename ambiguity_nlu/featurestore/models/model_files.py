@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +75,15 @@ def signature(folder: Path, files: list[Path]) -> str:
     return _hash([(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats])
 
 
-def digests(files: Iterable[Path]) -> dict[Path, str]:
-    found = {}
-    for file in files:
+def digests(files: Collection[Path]) -> dict[Path, str]:
+    """A large checkpoint's shards are read side by side."""
+
+    def digest(file: Path) -> str:
         with file.open("rb") as stream:
-            found[file] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return found
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    with ThreadPoolExecutor(4) as pool:
+        return dict(zip(files, pool.map(digest, files), strict=True))
 
 
 def content(folder: Path, files: list[Path], digested: Mapping[Path, str]) -> str:
