@@ -4,10 +4,13 @@ All sides have the same prompts and cap, and draw from the model's own distribut
 a peer's time is scaled to our number of tokens, and agreement is checked on greedy samples.
 """
 
+import multiprocessing
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -50,13 +53,18 @@ def batched_generate(name: str, tokenizer: Any) -> Peer:
     return run
 
 
-def ctranslate(name: str, tokenizer: Any) -> Peer:
+def convert(name: str, folder: str) -> None:
     reach_peers()
     import ctranslate2
 
-    with tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
-        model = ctranslate2.Translator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
+    ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
+
+
+def ctranslate(folder: str, tokenizer: Any) -> Peer:
+    reach_peers()
+    import ctranslate2
+
+    model = ctranslate2.Translator(folder, compute_type="float32", intra_threads=torch.get_num_threads())
 
     def run(prompts: list[str], settings: Sampling) -> list[list[int]]:
         results = model.translate_batch(
@@ -72,6 +80,26 @@ def ctranslate(name: str, tokenizer: Any) -> Peer:
         return [tokenizer.convert_tokens_to_ids(tokens) for result in results for tokens in result.hypotheses]
 
     return run
+
+
+@cache
+def _translator(name: str, folder: str) -> Peer:
+    return ctranslate(folder, transformers.AutoTokenizer.from_pretrained(name))
+
+
+def _translate(name: str, folder: str, prompts: list[str], settings: Sampling) -> list[list[int]]:
+    return _translator(name, folder)(prompts, settings)
+
+
+@contextmanager
+def ctranslate_apart(name: str) -> Iterator[Peer]:
+    """In a process of its own. Beside its threads, torch's small operations take a third longer."""
+    process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+    with tempfile.TemporaryDirectory() as folder:
+        with process() as converter:
+            converter.submit(convert, name, folder).result()
+        with process() as runner:
+            yield lambda prompts, settings: runner.submit(_translate, name, folder, prompts, settings).result()
 
 
 def ours(name: str, prompts: list[str], counted: bool = False) -> tuple[float, tuple[int, int, list[str]]]:
@@ -93,11 +121,11 @@ def per_token(peer: Peer, prompts: list[str]) -> tuple[float, None]:
     return seconds / sum(map(len, samples)), None
 
 
-def compare(name: str, contexts: list[str]) -> Iterator[dict]:
+def compare(name: str, contexts: list[str], translator: Peer) -> Iterator[dict]:
     tokenizer, job = transformers.AutoTokenizer.from_pretrained(name), f"Sample 10 x {len(contexts)}, {name[7:]}"
     prompts = [f"Simplify this sentence: {text}" for text in contexts]
     prompts.sort(key=lambda prompt: len(tokenizer(prompt).input_ids))
-    peers = {"CTranslate2": ctranslate(name, tokenizer), "batched generate": batched_generate(name, tokenizer)}
+    peers = {"CTranslate2": translator, "batched generate": batched_generate(name, tokenizer)}
     greedy = {key: tokenizer.batch_decode(peer(prompts[:2], GREEDY), True, False) for key, peer in peers.items()}
     sides = {key: partial(per_token, peer, prompts) for key, peer in peers.items()}
     # A trial on a few contexts shows which peer is worth all the rounds.
@@ -119,4 +147,5 @@ def compare(name: str, contexts: list[str]) -> Iterator[dict]:
 def measure(*counts: str) -> Iterator[dict]:
     contexts = load_data("asset").rows["context"].unique(maintain_order=True)
     for count in counts or JOBS:
-        yield from compare(JOBS[count], contexts.head(int(count)).to_list())
+        with ctranslate_apart(JOBS[count]) as translator:
+            yield from compare(JOBS[count], contexts.head(int(count)).to_list(), translator)

@@ -110,13 +110,12 @@ class SharedBranches:
             self.own[call] = [self._block(one) for one in new]
         keys, values = (block[: len(queries), :, : self.steps + 1] for block in self.own[call])
         keys[:, :, -1], values[:, :, -1] = new[0][:, :, -1], new[1][:, :, -1]
-        if self.encodes and asked.softcap is None:
-            # A bias is for the oldest rows and depends on distance alone, so its end suits the later ones.
-            bias = None if asked.bias is None else asked.bias[..., -keys.shape[2] :]
-            return torch.nn.functional.scaled_dot_product_attention(queries, keys, values, attn_mask=bias, scale=1)
         scores = asked.capped(queries @ keys.mT)
         if self.encodes:
-            return scores.softmax(-1) @ values
+            if asked.bias is not None:
+                # A bias is for the oldest rows and depends on distance alone, so its end suits the later ones.
+                scores = scores.float() + asked.bias[..., -keys.shape[2] :]
+            return scores.softmax(-1).to(values.dtype) @ values
         # The prompt as a whole is one more key beside the row's own.
         on_prompt, total = self.memory.attend(call, queries, asked)
         weights = asked.weights(torch.cat([total, scores], -1), (keys.shape[1], -1, 1)).to(values.dtype)
