@@ -31,7 +31,7 @@ def run_prompts(
     """The `chosen` rows of the request, at these layers."""
     with (
         runner.running(request.model, scores_too(request)) as loaded,
-        SegmentWriter(runner, request.model, request.keys, layers) as writer,
+        SegmentWriter(runner.store, request.model, request.keys, layers) as writer,
         writing(runner.store, LABEL_SCORES, lambda done: None) as add,
     ):
         for rows in windows(request.keys, chosen):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
@@ -29,8 +28,6 @@ class Runner:
     def __init__(self, store: Storage, runtime: Runtime, workers: Workers) -> None:
         self.store, self.runtime, self.workers = store, runtime, workers
         self.aliases = Aliases(store)
-        self.committer = ThreadPoolExecutor(1)
-        """One thread for all segments, as each new thread would leave its freed memory in another of glibc's heaps."""
         self._loaded: tuple[tuple[str, str], Loaded] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:

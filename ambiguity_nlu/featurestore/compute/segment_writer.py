@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from ambiguity_nlu.errors import ModelError
-from ambiguity_nlu.featurestore.compute.runner import COMMIT_SECONDS, Runner
+from ambiguity_nlu.featurestore.compute.runner import COMMIT_SECONDS
 from ambiguity_nlu.featurestore.models.model import Model
 from ambiguity_nlu.featurestore.storage import segments
 from ambiguity_nlu.featurestore.storage.keys import Keys
@@ -32,16 +34,22 @@ class _Part(NamedTuple):
     vectors: list[Array]
 
 
+@cache
+def _committer(process: int) -> ThreadPoolExecutor:
+    """One thread for all of a process's segments. Each new one would leave freed memory in another of glibc's heaps."""
+    return ThreadPoolExecutor(1)
+
+
 class SegmentWriter:
     """On leaving, even by Ctrl-C or an error, it commits what it has been given."""
 
-    def __init__(self, runner: Runner, model: Model, keys: Keys, layers: list[int]) -> None:
-        self.store, self.model, self.keys, self.layers = runner.store, model, keys, layers
+    def __init__(self, store: Storage, model: Model, keys: Keys, layers: list[int]) -> None:
+        self.store, self.model, self.keys, self.layers = store, model, keys, layers
         self._parts: list[_Part] = []
         self._raw = segments.RAW_TYPES[model.dtype]
         self._bytes = 0
         self._since = time.monotonic()
-        self._thread = runner.committer
+        self._thread = _committer(os.getpid())
         self._pending: Future[None] | None = None
 
     def __enter__(self) -> Self:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ambiguity_nlu.featurestore.engine import sampler, vocabulary, waves
+from ambiguity_nlu.featurestore.engine import head, sampler, vocabulary, waves
 from ambiguity_nlu.featurestore.engine.decoding import Decoding
 from ambiguity_nlu.featurestore.engine.shared_branches import SharedBranches
 
@@ -40,3 +40,14 @@ def test_the_batch_is_refilled_as_samples_end_and_no_sample_changes(pair, archit
     monkeypatch.setattr(SharedBranches, "advance", counted)
     assert drawn(loaded, jobs, "eos", 12) == expected
     assert np.mean(np.array(together) > 1) > 0.3
+
+
+@pytest.mark.parametrize("architecture", ["llama", "t5"])
+def test_logits_are_made_a_few_rows_at_a_time_and_no_sample_changes(pair, architecture, monkeypatch):
+    loaded, _ = pair(architecture)
+    jobs = [([5 + length] * length, number) for length in range(1, 6) for number in range(4)]
+    expected, rows = drawn(loaded, jobs, "eos", 6), []
+    monkeypatch.setattr(head, "CPU_HEAD_ROWS", 3)
+    with loaded.module.get_output_embeddings().register_forward_hook(lambda *call: rows.append(call[2].shape[1])):
+        assert drawn(loaded, jobs, "eos", 6) == expected
+    assert max(rows) == 3
