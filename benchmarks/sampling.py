@@ -121,9 +121,13 @@ def per_token(peer: Peer, prompts: list[str]) -> tuple[float, None]:
     return seconds / sum(map(len, samples)), None
 
 
-def compare(name: str, contexts: list[str], translator: Peer) -> Iterator[dict]:
-    tokenizer, job = transformers.AutoTokenizer.from_pretrained(name), f"Sample 10 x {len(contexts)}, {name[7:]}"
-    prompts = [f"Simplify this sentence: {text}" for text in contexts]
+def asset_prompts(count: int) -> list[str]:
+    contexts = load_data("asset").rows["context"].unique(maintain_order=True).head(count)
+    return [f"Simplify this sentence: {text}" for text in contexts]
+
+
+def compare(name: str, prompts: list[str], translator: Peer) -> Iterator[dict]:
+    tokenizer, job = transformers.AutoTokenizer.from_pretrained(name), f"Sample 10 x {len(prompts)}, {name[7:]}"
     prompts.sort(key=lambda prompt: len(tokenizer(prompt).input_ids))
     peers = {"CTranslate2": translator, "batched generate": batched_generate(name, tokenizer)}
     greedy = {key: tokenizer.batch_decode(peer(prompts[:2], GREEDY), True, False) for key, peer in peers.items()}
@@ -145,7 +149,6 @@ def compare(name: str, contexts: list[str], translator: Peer) -> Iterator[dict]:
 
 
 def measure(*counts: str) -> Iterator[dict]:
-    contexts = load_data("asset").rows["context"].unique(maintain_order=True)
     for count in counts or JOBS:
         with ctranslate_apart(JOBS[count]) as translator:
-            yield from compare(JOBS[count], contexts.head(int(count)).to_list(), translator)
+            yield from compare(JOBS[count], asset_prompts(int(count)), translator)

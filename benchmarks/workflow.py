@@ -1,6 +1,6 @@
 """`ambi extract` and then `ambi probe`, as whole commands on a new store, against one tuned script.
 
-`workflow` takes a quarter of `snli` and DistilGPT2. `workflow:whole` takes all of it and GPT-2, and ten times as long.
+`workflow` takes all of `snli` and GPT-2. `workflow:quarter` takes a quarter and DistilGPT2, and an eighth of the time.
 """
 
 import json
@@ -46,7 +46,7 @@ def theirs(data: Data, model: str, in_one_pass: list[float]) -> tuple[float, tor
         return seconds, saved["states"].clone()
 
 
-def measure(size: str = "quarter") -> Iterator[dict]:
+def measure(size: str = "whole") -> Iterator[dict]:
     (part, model), data = SIZES[size], load_data("snli")
     # Whole groups, so that as many rows share a premise as in the whole.
     data = replace(data, name="snli-part", rows=data.rows.filter(pl.col("group").rank("dense") % part == 0))
