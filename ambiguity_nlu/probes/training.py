@@ -104,7 +104,8 @@ def loss_gradient(logits: Tensor, targets: Tensor, lambda_: float | None) -> Ten
 def product_dtype(device: torch.device) -> torch.dtype:
     """For the first layer's products, which are nine tenths of the work. Weights and updates stay in float32."""
     native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if native else torch.float32
+    # Where oneDNN is held to fewer instructions than the CPU has, bfloat16 is many times slower than float32.
+    return torch.bfloat16 if native and torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
 
 
 def train(

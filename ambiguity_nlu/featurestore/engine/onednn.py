@@ -1,4 +1,4 @@
-"""Matrix products through oneDNN. The only user of torch's private `mkldnn` entry points."""
+"""Matrix products through oneDNN. The engine's only user of torch's private `mkldnn` entry points."""
 
 import os
 from functools import cache
