@@ -52,7 +52,7 @@ class Index:
         count = len(numbers["template_id"])
         with self._turn:
             self._refresh()
-            if self._written is not None and not _any_among(numbers["input_high"], self._written):
+            if self._written is not None and not _among(numbers["input_high"], self._written).any():
                 return Places.empty(count, len(layers))
             self._connection.register("wanted", pa.table({"position": np.arange(count), **numbers}))
             found = self._connection.sql(
@@ -122,6 +122,7 @@ class Index:
             )
             if self._written is not None:
                 inputs = self._inputs(self.log.query(new))
+                inputs = inputs[~_among(inputs, self._written)]  # A folded file repeats the earlier ones.
                 self._written = np.insert(self._written, self._written.searchsorted(inputs), inputs)
         self._loaded = live
 
@@ -129,5 +130,5 @@ class Index:
         return np.sort(self._connection.sql(f"SELECT input_high FROM {source}").fetchnumpy()["input_high"])
 
 
-def _any_among(values: Array, ordered: Array) -> bool:
-    return bool((ordered.searchsorted(values) < ordered.searchsorted(values, "right")).any())
+def _among(values: Array, ordered: Array) -> Array:
+    return np.less(ordered.searchsorted(values), ordered.searchsorted(values, "right"))
